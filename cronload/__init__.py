@@ -1,0 +1,1 @@
+"""Scheduled ETL with no server."""

@@ -1,0 +1,208 @@
+"""The one HTTP client: time and size limits, retries, and redirects that never take credentials elsewhere."""
+
+import functools
+import io
+import math
+import os
+import random
+import time
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from http.client import responses
+from typing import IO, TYPE_CHECKING, Any
+from urllib.parse import urljoin, urlsplit
+
+from cronload.core.errors import CronloadError, OutOfTime, Transient
+from cronload.core.settings import seconds, setting
+
+if TYPE_CHECKING:
+    import requests
+
+MAX_REPLY_BYTES = 256 * 2**20
+MAX_DOWNLOAD_BYTES = 50 * 2**30
+_TRIES = 6
+_REDIRECTS = 10
+_LONGEST_WAIT = 3700  # a little over the hour in which most rate limits reset
+_ADVICE = {
+    401: "Check that the token or password is set, right, and not expired.",
+    403: "Check that the token may read this.",
+    404: "Check the address, and that the token may see it.",
+    429: "Ask less often, or set a rate limit.",
+}
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str]  # in any letter case
+    body: bytes
+    url: str
+    links: dict[str, str]  # the Link header, by relation
+
+
+class HttpError(CronloadError):
+    """The server said no. Its words may echo a key or a row, so they count as private."""
+
+    status = 0
+
+
+def retry_after(reply: Reply) -> float | None:
+    """The wait that a reply asks for before another try, or None if another try is useless."""
+    if reply.status not in (408, 429, 500, 502, 503, 504):
+        return None
+    header = reply.headers.get("Retry-After", "").strip()
+    try:
+        return float(header) if header.isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
+    except ValueError:
+        return 0
+
+
+def same_origin(url: str, other: str) -> bool:
+    """Whether credentials meant for `url` may go to `other`: the same host and port, or its upgrade to TLS."""
+    ours, theirs = urlsplit(url), urlsplit(other)
+    return (ours.hostname, ours.port) == (theirs.hostname, theirs.port) and theirs.scheme in (ours.scheme, "https")
+
+
+@dataclass(frozen=True)
+class Http:
+    deadline: float = math.inf  # as time.time(); no wait runs past it
+    timeout: float = field(default_factory=lambda: seconds(setting("CRONLOAD_HTTP_TIMEOUT") or 60))
+    first_wait: float = field(default_factory=lambda: seconds(setting("CRONLOAD_RETRY_WAIT") or 1))
+
+    def request(
+        self,
+        method: str,
+        url: str,
+        *,
+        params: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        accept: Collection[int] = (),
+        wait_for: Callable[[Reply], float | None] = retry_after,
+        into: IO[bytes] | None = None,
+        what: str = "",
+    ) -> Reply:
+        """Return a 2xx reply, or one whose status is in `accept`. With `into`, a 2xx body goes to that file.
+
+        Errors name `what`, or else the host: the rest of a URL may hold a key, a cursor or a row's value.
+        """
+        what = what or urlsplit(url).hostname or "The server"
+        for attempt in range(1, _TRIES + 1):
+            try:
+                reply = self._follow(method, url, params, headers, body, into, what)
+            except Transient as error:
+                problem, asked = str(error), 0.0
+            else:
+                wait = None if reply.status < 300 else wait_for(reply)
+                if wait is None:
+                    if reply.status < 300 or reply.status in accept:
+                        return reply
+                    raise _refusal(what, reply)
+                problem, asked = str(_refusal(what, reply)), wait
+            pause = max(asked, self.first_wait * 2 ** (attempt - 1) * random.uniform(1, 1.2))
+            if pause > _LONGEST_WAIT or time.time() + pause > self.deadline:
+                raise OutOfTime(problem, f"A wait of {pause:.0f} s does not fit in this run.")
+            if attempt < _TRIES:
+                time.sleep(pause)
+        raise CronloadError(problem, f"Gave up after {_TRIES} tries.")
+
+    def _follow(
+        self,
+        method: str,
+        url: str,
+        params: Mapping[str, Any] | None,
+        headers: Mapping[str, str] | None,
+        body: bytes | None,
+        into: IO[bytes] | None,
+        what: str,
+    ) -> Reply:
+        for _ in range(_REDIRECTS):
+            reply = self._send(method, url, params, headers, body, into, what)
+            if reply.status not in (301, 302, 303, 307, 308) or "Location" not in reply.headers:
+                return reply
+            target = urljoin(reply.url, reply.headers["Location"])
+            if reply.status == 303:
+                method, body = "GET", None
+            if not same_origin(url, target):
+                if body is not None:
+                    raise CronloadError(f"{what} redirects to another host.", "Use that address if you trust it.")
+                headers = None
+            url, params = target, None
+        raise CronloadError(f"{what} redirects more than {_REDIRECTS} times.", "Check the address.")
+
+    def _send(
+        self,
+        method: str,
+        url: str,
+        params: Mapping[str, Any] | None,
+        headers: Mapping[str, str] | None,
+        body: bytes | None,
+        into: IO[bytes] | None,
+        what: str,
+    ) -> Reply:
+        import requests
+        import urllib3
+
+        try:
+            parts = urlsplit(url)
+            session = _session(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", os.getpid())
+            with session.request(
+                method, url, params, body, headers, timeout=self.timeout, stream=True, allow_redirects=False
+            ) as response:
+                content = io.BytesIO()
+                if into is not None and response.status_code < 300:
+                    into.seek(0)
+                    into.truncate()
+                    self._drain(response.raw, into, MAX_DOWNLOAD_BYTES, what)
+                else:
+                    self._drain(response.raw, content, MAX_REPLY_BYTES, what)
+                links = {name: urljoin(response.url, link["url"]) for name, link in response.links.items()}
+                return Reply(response.status_code, response.headers, content.getvalue(), response.url, links)
+        except requests.exceptions.SSLError:
+            raise CronloadError(f"{what} has a TLS certificate that is not trusted.", "Check the address.") from None
+        except (requests.Timeout, urllib3.exceptions.TimeoutError):
+            raise Transient(f"{what} did not answer within {self.timeout:g} s.") from None
+        except requests.ConnectionError:
+            raise Transient(f"{what} cannot be reached.", "Check the address, and that the server is up.") from None
+        except urllib3.exceptions.HTTPError:
+            raise Transient(f"{what} cut its reply short.") from None
+        except ValueError:
+            raise CronloadError(f"{what}: the address or a header is not valid.", "Use a full http(s) URL.") from None
+
+    def _drain(self, stream: Any, sink: IO[bytes], limit: int, what: str) -> None:
+        started, size = time.monotonic(), 0
+        while chunk := stream.read1(2**20, decode_content=True):
+            size += sink.write(chunk)
+            if size > limit:
+                raise CronloadError(f"{what} sent more than {limit // 2**20:,} MB in one reply.", "Ask for less.")
+            # A server that drips bytes never trips the socket's timeout.
+            if time.monotonic() - started > self.timeout + size / 20_000:
+                raise Transient(f"{what} is sending its reply too slowly.")
+
+
+@functools.lru_cache(maxsize=32)
+def _session(origin: str, process: int) -> "requests.Session":
+    """One warm session per server. `process` keeps a forked worker off its parent's sockets."""
+    import requests
+
+    class Session(requests.Session):
+        def get_redirect_target(self, resp: requests.Response) -> None:
+            """Redirects are ours: requests would read their bodies with no limit."""
+
+    session = Session()
+    found = session.merge_environment_settings(origin, {}, None, None, None)
+    # Read once here, not on each request; this also keeps ~/.netrc from replacing the declared credentials.
+    session.proxies, session.verify, session.trust_env = dict(found["proxies"]), found["verify"], False
+    session.headers["User-Agent"] = "cronload"
+    return session
+
+
+def _refusal(what: str, reply: Reply) -> HttpError:
+    error = HttpError(
+        f"{what} answered {reply.status} {responses.get(reply.status, '')}".strip() + ".",
+        _ADVICE.get(reply.status, "Check the request." if reply.status < 500 else "The fault is on its side."),
+        private=reply.body[:500].decode(errors="replace"),
+    )
+    error.status = reply.status
+    return error

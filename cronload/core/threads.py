@@ -1,0 +1,39 @@
+"""Overlap of waiting and working, with bounded memory."""
+
+import queue
+import threading
+from collections.abc import Generator, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def ahead(items: Iterable[T], depth: int = 2) -> Generator[T, None, None]:
+    """Yield `items` while a thread produces up to `depth` more. Its exception is raised here, in order."""
+    made: queue.Queue[tuple[bool, Any]] = queue.Queue()
+    room = threading.Semaphore(depth)
+    abandoned = threading.Event()
+
+    def produce() -> None:
+        try:
+            for item in items:
+                made.put((True, item))
+                room.acquire()
+                if abandoned.is_set():
+                    break
+            if isinstance(items, Generator):
+                items.close()
+            made.put((False, None))
+        except BaseException as error:
+            made.put((False, error))
+
+    threading.Thread(target=produce, daemon=True).start()
+    try:
+        while (message := made.get())[0]:
+            room.release()
+            yield message[1]
+        if message[1]:
+            raise message[1]
+    finally:
+        abandoned.set()
+        room.release()

@@ -1,0 +1,1 @@
+"""Running a graph: order, retries, staging and executors."""

@@ -1,0 +1,1 @@
+"""What users declare, and how it is found, checked and scheduled."""

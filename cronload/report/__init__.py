@@ -1,0 +1,1 @@
+"""Telling people what happened: terminal, step summary, alerts and dashboard."""

@@ -1,0 +1,1 @@
+"""Connections, SQL dialects, schema changes, and the cursor and run-history tables."""
