@@ -1,0 +1,203 @@
+"""Proving a column's type over every one of its values. What cannot be proved stays text."""
+
+import functools
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cronload.columns import kinds, readings
+from cronload.columns.arrow import CELL, DIGITS, STRING, field_of, kind_of, tag_of
+from cronload.columns.convert import holds, matches, measure
+from cronload.columns.kinds import Kind, widen
+from cronload.columns.readings import COMMA, PLAIN, POINT, Reading, Spelling
+
+_NULL_WORDS = r"(?i:n/?a|#n/a|null|none|nil|nan|-+|\\N)"
+_RIVALS = {".": ",", ",": ".", "day-first": "month-first", "month-first": "day-first"}
+_FLOAT_DIGITS = 15  # a float holds any number with this many digits
+
+
+@dataclass
+class Evidence:
+    """What the values of one column have shown so far."""
+
+    typed: set[Kind] = field(default_factory=set)  # of the values that came with a type
+    fitting: Sequence[Reading] | None = None  # the readings that fit all of its text; None before any text
+    digits: int = 0
+    sizes: dict[str, tuple[int, int]] = field(default_factory=dict)  # digits before and after the point, by family
+    marks: set[str] = field(default_factory=set)  # which of "." and "," its numbers hold
+    null_words: bool = False
+    zero_dates: int = 0
+    spelling: Spelling = field(default_factory=Spelling)
+
+    def see(self, column: pa.Field, array: pa.Array, spelling: Spelling) -> tuple[pa.Field, pa.Array]:
+        """Take in a batch's values, and return them as they should be staged."""
+        tag = tag_of(column)
+        if tag not in (CELL, STRING, DIGITS):
+            self._see_typed(kind_of(column), array)
+        elif array.null_count == len(array):
+            pass
+        elif tag == DIGITS:
+            digits, scale = measure(array)
+            self.digits = max(self.digits, digits)
+            self.typed.add(_number_kind(array, digits, scale))
+        elif self.fitting is None or self.fitting:
+            if self.fitting is None:
+                self.fitting = readings.for_cells(spelling) if tag == CELL else readings.ISO
+                self.spelling = spelling
+            if tag == CELL and (whole := self._plain_integers(array)) is not None:
+                return field_of(column.name, kinds.INTEGER), whole
+            self._see_text((tidy(array) if tag == CELL else array).drop_null(), tag == CELL)
+        return column, array
+
+    def _see_typed(self, kind: Kind, array: pa.Array) -> None:
+        self.typed.add(kind)
+        if kind.name in ("integer", "decimal") and array.null_count < len(array):
+            self.digits = max(self.digits, *(len(str(abs(int(end)))) for end in pc.min_max(array).as_py().values()))
+
+    def _plain_integers(self, cells: pa.Array) -> pa.Array | None:
+        """Integers that give back the very same text can be staged as integers, whatever the column turns out to be."""
+        fitting = self.fitting or ()
+        if PLAIN not in fitting or self.marks or self.spelling.date_format:
+            return None
+        try:
+            cells.slice(0, 20).cast(pa.int64())  # a failing cast is slow, so fail on a few
+            whole = cells.cast(pa.int64())
+        except pa.ArrowInvalid:
+            return None
+        if not whole.cast(pa.string()).equals(cells):
+            return None
+        self.fitting = [reading for reading in fitting if reading.kind == kinds.NUMBER]
+        self._see_typed(kinds.INTEGER, whole)
+        return whole
+
+    def _see_text(self, text: pa.Array, cells: bool) -> None:
+        fitting = self._narrow(text)
+        if not fitting and cells and holds(text, _NULL_WORDS):
+            sample = text.slice(0, 20)
+            if self._narrow(_without_null_words(sample)) and (fitting := self._narrow(_without_null_words(text))):
+                self.null_words = True
+        self.fitting = fitting
+
+    def _narrow(self, text: pa.Array) -> list[Reading]:
+        fitting = list(self.fitting or ())
+        if not len(text):
+            return fitting
+        first = text[0].as_py()
+        fitting = [reading for reading in fitting if re.fullmatch(reading.pattern, first, re.ASCII)]
+        if not fitting:
+            return []
+        lines = _as_lines(text)
+        proved: list[Reading] = []
+        for reading in fitting:
+            implied = (reading is POINT and PLAIN in proved and not holds(text, r"[eE]")) or (
+                reading is readings.ISO_TIMESTAMP and readings.ISO_DATE in proved
+            )
+            if implied or (lines is not None and self._fits(reading, text, lines)):
+                proved.append(reading)
+        if proved and proved[0].family == "iso" and holds(text, "0000-00-00"):
+            self.zero_dates += pc.sum(pc.starts_with(text, "0000")).as_py()
+        return proved
+
+    def _fits(self, reading: Reading, text: pa.Array, lines: pa.Array) -> bool:
+        unnamed = re.sub(r"\?P<\w>", "?:", reading.pattern)
+        if not matches(lines, f"(?:(?:{unnamed})\n)*")[0].as_py():
+            return False
+        try:
+            values = reading.parse(text)
+        except ValueError:
+            return False
+        if reading.kind == kinds.NUMBER:
+            digits, scale = measure(values)
+            if digits == 19 and not scale and _number_kind(values, digits, scale) == kinds.INTEGER:
+                digits = 18  # what matters is that they fit 64 bits
+            seen = self.sizes.get(reading.family, (0, 0))
+            self.sizes[reading.family] = max(digits, seen[0]), max(scale, seen[1])
+            self.marks.update(mark for mark in ".," if mark not in self.marks and holds(text, f"[{mark}]"))
+        return True
+
+    def settles(self) -> str | None:
+        """The decimal mark or order of day and month that this column proves, and that its neighbours then share."""
+        families = [reading.family for reading in self.fitting or ()]
+        if not families or families[0] not in _RIVALS or _RIVALS[families[0]] in families:
+            return None
+        if families[0] in ".,":
+            # In a comma-separated file, "1,2" may as well be a list.
+            doubtful = families[0] == "," and self.spelling.separator == "," and "." not in self.marks
+            return families[0] if families[0] in self.marks and not doubtful else None
+        return families[0]
+
+    def reading(self, settled: Collection[str]) -> tuple[Reading | None, str]:
+        """The reading that the text has, if that is certain; otherwise, the option that would make it so."""
+        if not self.fitting:
+            return None, ""
+        best = self.fitting[0]
+        if self.null_words:
+            hint = "it has words such as NA among its values. If they mean no value, set nulls=['NA', ...]"
+            return None, hint if self.sizes or self.typed or len(self.fitting) < 4 else ""
+        if best is readings.SHORT_YEAR:
+            return None, "it looks like dates with two-digit years. If so, set date_format, such as '%d/%m/%y'"
+        if best.kind == kinds.TEXT:
+            return None, ""
+        if best.family not in _RIVALS or self.settles() or (best.kind == kinds.NUMBER and self.spelling.decimal):
+            return best, ""
+        if best is PLAIN and not self.marks:
+            return best, ""
+        if best.kind == kinds.NUMBER and not self.marks:
+            return None, ""  # digits in groups, as in a telephone number
+        agreed = [r for r in self.fitting if r.family in settled and _RIVALS.get(r.family) not in settled]
+        if agreed:
+            return agreed[0], ""
+        if best is PLAIN and (self.spelling.separator != ";" or "." in settled):
+            return best, ""
+        if best is POINT and COMMA not in self.fitting:
+            return best, ""
+        if best.kind == kinds.NUMBER:
+            return None, "its numbers could have a decimal point or a decimal comma. Set decimal='.' or decimal=','"
+        return None, "its dates could be day-first or month-first. Set date_format, such as '%d/%m/%Y' or '%m/%d/%Y'"
+
+    def kind(self, reading: Reading | None, earlier: Kind) -> Kind:
+        """The type that holds all of these values, and those of earlier runs."""
+        digits, written = self.digits, kinds.NULL if self.fitting is None else reading.kind if reading else kinds.TEXT
+        if reading and written == kinds.NUMBER:
+            before, scale = self.sizes.get(reading.family, (0, 0))
+            digits, written = max(digits, before), Kind("decimal", scale) if scale or before > 18 else kinds.INTEGER
+        parts = [*self.typed, written, earlier]
+        kind = functools.reduce(widen, parts)
+        exact_digits = digits + max(part.scale or 0 for part in parts)
+        if kind == kinds.NUMBER and kinds.NUMBER not in parts and exact_digits <= _FLOAT_DIGITS:
+            return kinds.FLOAT
+        too_wide = kind.name == "decimal" and exact_digits > kinds.DECIMAL_DIGITS
+        return kinds.NUMBER if too_wide else kind
+
+
+def tidy(cells: pa.Array) -> pa.Array:
+    """Cells without the spaces around them, which do not count in a number or a date."""
+    if not holds(cells, "[ \t]") and pc.min(pc.binary_length(cells)).as_py() != 0:
+        return cells
+    cells = pc.ascii_trim(cells, " \t")
+    return pc.if_else(pc.equal(cells, ""), None, cells)
+
+
+def _without_null_words(text: pa.Array) -> pa.Array:
+    return text.filter(pc.invert(matches(text, _NULL_WORDS)))
+
+
+def _as_lines(text: pa.Array) -> pa.Array | None:
+    """All values as one string, since one match over it is several times faster than a match for each."""
+    if holds(text, "\n"):
+        return None
+    joined = pc.binary_join(pa.ListArray.from_arrays([0, len(text)], text), "\n")
+    return pc.binary_join_element_wise(joined, "", "\n")
+
+
+def _number_kind(numbers: pa.Array, digits: int, scale: int) -> Kind:
+    if not scale and digits <= 19:
+        try:
+            numbers.cast(pa.int64())
+            return kinds.INTEGER
+        except pa.ArrowInvalid:
+            pass
+    return Kind("decimal", scale)

@@ -1,0 +1,251 @@
+"""The edges of Arrow: dicts and foreign Arrow types in, dicts out. Objects become columns, and lists become JSON."""
+
+import datetime
+import re
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from itertools import chain, repeat
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cronload.columns import kinds
+from cronload.columns.arrow import DIGITS, STRING, batch_of, field_of, kind_of, tag_of, tagged, type_of
+from cronload.columns.convert import as_text, each
+from cronload.columns.names import NESTED, lookup
+from cronload.core import exact_json
+from cronload.core.contracts import Notes
+from cronload.core.errors import CronloadError, shape
+
+MAX_COLUMNS = 1500  # PostgreSQL and Redshift stop at 1,600
+MAX_DEPTH = 10  # deeper objects stay whole, as JSON
+Column = tuple[pa.Field, pa.Array]
+
+_DATA_AS_KEY = re.compile(r"\d[\d:.TZ/ -]*|.+@.+\..+|\w{0,8}[_-]?[0-9a-fA-F-]{16,}|\w{0,8}[_-]?\d{4,}")
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_EMPTY: dict[str, Any] = {}
+_PLAIN: dict[type, kinds.Kind] = {
+    bool: kinds.BOOLEAN,
+    int: kinds.INTEGER,
+    float: kinds.FLOAT,
+    bytes: kinds.BINARY,
+    datetime.date: kinds.DATE,
+}
+
+
+class Shredder:
+    """Turns the dicts of one read into batches, a column at a time. `whole` names the objects to keep as JSON."""
+
+    def __init__(self, notes: Notes, whole: Iterable[str] = ()) -> None:
+        self.notes = notes
+        self.whole = set(whole)
+        self.paths: dict[str, tuple[object, ...]] = {}
+        self.opened: set[str] = set()
+
+    def batch(self, records: Sequence[Mapping[str, Any]]) -> pa.RecordBatch:
+        if set(map(type, records)) - {dict}:
+            records = [_as_dict(record) for record in records]
+        return batch_of(list(self._open(records, ())), len(records))
+
+    def _open(self, objects: Sequence[Any], path: tuple[object, ...]) -> Iterator[Column]:
+        keys = dict.fromkeys(chain.from_iterable(objects))
+        check_width(max(len(keys), len(self.paths)))
+        for key in keys:
+            yield from self._columns(list(map(dict.get, objects, repeat(key))), (*path, key))
+
+    def _columns(self, values: list[Any], path: tuple[object, ...]) -> Iterator[Column]:
+        name = self._repair(NESTED.join(map(str, path)))
+        types = set(map(type, values))
+        if any(issubclass(found, dict) for found in types):
+            objects = values if types == {dict} else [v if isinstance(v, dict) else _EMPTY for v in values]
+            if self._opens(name, objects, len(path)):
+                yield from self._open(objects, path)
+                types = {found for found in types if not issubclass(found, dict)}
+                if types <= {type(None)}:
+                    return
+                values = [None if isinstance(value, dict) else value for value in values]
+        if self.paths.setdefault(name, path) != path:
+            one, other = (".".join(map(repr, keys)) for keys in (self.paths[name], path))
+            raise CronloadError(
+                f"The keys {one} and {other} would share the column {name!r}.",
+                f"Keep the object whole with types={{{max(self.paths[name], path, key=len)[0]!r}: 'json'}}.",
+            )
+        try:
+            yield _column(name, values, types - {type(None)})
+        except UnicodeEncodeError:
+            yield _column(name, self._repair(values), types - {type(None)})
+
+    def _opens(self, name: str, objects: Sequence[Any], depth: int) -> bool:
+        """Whether an object's keys are names. Those of one that is keyed by ids are data."""
+        if name in self.opened:
+            return True
+        if any(lookup(whole, [name]) for whole in self.whole):
+            return False
+        keys = set(chain.from_iterable(objects))
+        sparse = len(keys) > 200 and len(keys) > 20 * max(map(len, objects))
+        if depth > MAX_DEPTH or sparse or (keys and all(_DATA_AS_KEY.fullmatch(str(key)) for key in keys)):
+            self.whole.add(name)
+            return False
+        if keys:
+            self.opened.add(name)
+        return True
+
+    def _repair(self, value: Any) -> Any:
+        if isinstance(value, str):
+            value, replaced = _LONE_SURROGATE.subn("\ufffd", value)
+            self.notes.count(exact_json.SURROGATES_REPLACED, replaced)
+        elif isinstance(value, dict):
+            return {self._repair(key): self._repair(item) for key, item in value.items()}
+        elif isinstance(value, list | tuple):
+            return [self._repair(item) for item in value]
+        return value
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise CronloadError(
+            f"The rows have more than {MAX_COLUMNS:,} columns.",
+            "If an object is keyed by ids, keep it whole with types={'its_name': 'json'}, or make a row of each entry.",
+        )
+
+
+def _as_dict(record: object) -> dict[str, Any]:
+    if not isinstance(record, Mapping):
+        raise CronloadError(f"A row must be an object with named fields, but one is {shape(record)}.")
+    return dict(record)
+
+
+def _column(name: str, values: list[Any], types: set[type]) -> Column:
+    def text(spell: Callable[[Any], str | bytes]) -> pa.Array:
+        return pa.array([None if value is None else spell(value) for value in values], pa.string())
+
+    if not types:
+        return field_of(name, kinds.NULL), pa.nulls(len(values))
+    if types == {str}:
+        return tagged(name, STRING), pa.array(values, pa.string())
+    if len(types) == 1 and (kind := _PLAIN.get(next(iter(types)))):
+        try:
+            return field_of(name, kind), pa.array(values, type_of(kind))
+        except OverflowError:
+            return tagged(name, DIGITS), text(str)
+    if types == {int, float} and all(abs(value) <= 2**53 for value in values if type(value) is int):
+        return field_of(name, kinds.FLOAT), pa.array(values, pa.float64())
+    if types <= {int, float, Decimal}:
+        digits = text(str)
+        finite = not pc.any(pc.match_substring_regex(digits, "[nN]")).as_py()  # NaN and Infinity
+        return tagged(name, DIGITS) if finite else field_of(name, kinds.TEXT), digits
+    if any(issubclass(found, dict | list | tuple | set) for found in types):
+        return field_of(name, kinds.JSON), text(exact_json.encode)
+    if types == {uuid.UUID}:
+        return field_of(name, kinds.UUID), text(str)
+    if types == {datetime.timedelta}:
+        return field_of(name, kinds.INTERVAL), text(_spell)
+    if any(found.__module__.startswith(("numpy", "pandas")) for found in types):
+        values = [_native(value) for value in values]
+        return _column(name, values, set(map(type, values)) - {type(None)})
+    # Times go through their ISO text, so that one proof decides about zones.
+    return tagged(name, STRING), text(_spell)
+
+
+def _native(value: Any) -> Any:
+    """NumPy's and pandas' scalars as Python's."""
+    if not type(value).__module__.startswith(("numpy", "pandas")):
+        return value
+    if str(value) in ("NaT", "<NA>"):
+        return None
+    if hasattr(value, "isoformat") or type(value).__name__ == "datetime64":
+        return value.isoformat() if hasattr(value, "isoformat") else str(value)
+    return exact_json.decode(exact_json.encode(value)) if not hasattr(value, "tolist") else value.tolist()
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if type(value) in (str, float, Decimal):
+        return str(value)
+    spelled = exact_json.encode(value)
+    return str(exact_json.decode(spelled)) if spelled.startswith(b'"') else spelled.decode()
+
+
+def standardize(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Any Arrow batch in the types of `field_of`. The same input type gives the same output type, but for nanoseconds."""
+    columns = [column for pair in zip(batch.schema, batch.columns, strict=True) for column in _standard(*pair)]
+    names = [field.name for field, _ in columns]
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise CronloadError(f"Two columns are called {twice!r}.", "Give one of them another name.")
+    return batch_of(columns, batch.num_rows)
+
+
+def _standard(field: pa.Field, array: pa.Array) -> Iterator[Column]:
+    name, held, types = field.name, array.type, pa.types
+    if tag_of(field):
+        yield field, array
+    elif types.is_dictionary(held):
+        yield from _standard(field.with_type(held.value_type), array.dictionary_decode())
+    elif types.is_struct(held):
+        for child, values in zip(held, array.flatten(), strict=True):
+            yield from _standard(child.with_name(name + NESTED + child.name), values)
+    elif types.is_nested(held):
+        values = array.to_pylist(maps_as_pydicts="strict")
+        yield field_of(name, kinds.JSON), pa.array([v if v is None else exact_json.encode(v) for v in values], "string")
+    elif isinstance(held, pa.BaseExtensionType):
+        if held.extension_name == "arrow.json":
+            yield field_of(name, kinds.JSON), array.storage.cast(pa.string())
+        elif held.extension_name == "arrow.uuid":
+            yield field_of(name, kinds.UUID), each(array, str)
+        else:
+            yield from _standard(field.with_type(held.storage_type), array.storage)
+    elif types.is_duration(held):
+        per_second = {"s": 0, "ms": 3, "us": 6, "ns": 9}[held.unit]
+        yield (
+            field_of(name, kinds.INTERVAL),
+            each(array.cast("int64"), lambda n: f"PT{Decimal(n).scaleb(-per_second):f}S"),
+        )
+    elif types.is_interval(held):
+        yield field_of(name, kinds.INTERVAL), each(array, lambda v: f"P{v[0]}M{v[1]}DT{Decimal(v[2]).scaleb(-9):f}S")
+    else:
+        kind = _kind_for(held)
+        if kind == kinds.NUMBER or (kind == kinds.FLOAT and held != pa.float64()):
+            array = array.cast(pa.string())  # so that the float32 0.1 stays 0.1
+        try:
+            yield field_of(name, kind), array.cast(type_of(kind))
+        except pa.ArrowInvalid:  # no destination's times hold nanoseconds
+            yield field_of(name, kinds.TEXT), as_text(array, kind)
+
+
+def _kind_for(held: pa.DataType) -> kinds.Kind:
+    types = pa.types
+    if types.is_decimal(held):
+        fits = held.precision <= kinds.DECIMAL_DIGITS and 0 <= held.scale <= kinds.DECIMAL_DIGITS
+        return kinds.Kind("decimal", held.scale) if fits else kinds.NUMBER
+    if types.is_timestamp(held):
+        return kinds.TIMESTAMPTZ if held.tz else kinds.TIMESTAMP
+    families = [
+        (types.is_null, kinds.NULL),
+        (types.is_boolean, kinds.BOOLEAN),
+        (types.is_uint64, kinds.Kind("decimal", 0)),
+        (types.is_integer, kinds.INTEGER),
+        (types.is_floating, kinds.FLOAT),
+        (types.is_date, kinds.DATE),
+        (types.is_time, kinds.TIME),
+        (lambda held: "binary" in str(held), kinds.BINARY),
+    ]
+    return next((kind for belongs, kind in families if belongs(held)), kinds.TEXT)
+
+
+def as_dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    """Rows as a user's function sees them: JSON as lists and dicts, and every exact number as int or Decimal."""
+    parsers: dict[kinds.Kind, Callable[[str], object]] = {
+        kinds.JSON: lambda text: exact_json.decode(text.encode()),
+        kinds.NUMBER: Decimal,
+        kinds.UUID: uuid.UUID,
+    }
+    columns = []
+    for field, array in zip(batch.schema, batch.columns, strict=True):
+        values, parse = array.to_pylist(), parsers.get(kind_of(field))
+        columns.append([None if value is None else parse(value) for value in values] if parse else values)
+    names = batch.schema.names
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
