@@ -12,8 +12,17 @@ NAMES = (
 NUMERIC = ("integer", "decimal", "float", "number")
 DECIMAL_DIGITS = 38
 _ALIASES = {
-    "bool": "boolean", "int": "integer", "bigint": "integer", "numeric": "decimal", "double": "float",
-    "str": "text", "string": "text", "varchar": "text", "jsonb": "json", "datetime": "timestamp", "bytes": "binary",
+    "bool": "boolean",
+    "int": "integer",
+    "bigint": "integer",
+    "numeric": "decimal",
+    "double": "float",
+    "str": "text",
+    "string": "text",
+    "varchar": "text",
+    "jsonb": "json",
+    "datetime": "timestamp",
+    "bytes": "binary",
 }
 
 

@@ -170,7 +170,7 @@ def _spell(value: object) -> str:
 
 
 def standardize(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Any Arrow batch in the types of `field_of`. The same input type gives the same output type, but for nanoseconds."""
+    """Any Arrow batch in the types of `field_of`. Nanoseconds that are not zero make a column text."""
     columns = [column for pair in zip(batch.schema, batch.columns, strict=True) for column in _standard(*pair)]
     names = [field.name for field, _ in columns]
     if len(set(names)) < len(names):
