@@ -41,6 +41,7 @@ class Spelling:
         return Spelling(**{name.decode(): value.decode() for name, value in (batch.schema.metadata or {}).items()})
 
 
+SHEET = "sheet"  # in place of a separator: the cells are a worksheet's, whose numbers have a decimal point
 ZERO_DATE = r"0000-00-00(?:[ T]00:00:00(?:\.0+)?)?"
 _WHOLE = r"(?:0|[1-9]\d*)"  # a leading zero marks a code
 _SPACES = " \u00a0\u202f'’"

@@ -1,0 +1,124 @@
+"""Rows from files: on disk, behind a URL or in S3, packed or not, in any of the formats in `unpacking`."""
+
+from __future__ import annotations
+
+import codecs
+import hashlib
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+
+from cronload.core import s3
+from cronload.core.contracts import Checkpoint, ReadContext, Records, Source, Traits
+from cronload.core.errors import CronloadError, about, one_of
+from cronload.core.http import Http
+from cronload.core.secrets import Secret
+from cronload.core.settings import setting
+from cronload.core.threads import ahead
+from cronload.sources.files import places, progress
+from cronload.sources.files.unpacking import FORMATS, scratch, unpack
+
+
+@dataclass(frozen=True)
+class Files(Source):
+    """Every row of the files at `location`. The options are for what a file does not settle by itself."""
+
+    location: str | Path | Secret
+    _: KW_ONLY
+    format: str | None = None
+    incremental: bool = False
+    encoding: str = field(default="utf-8", compare=False)
+    separator: str | None = None
+    quote: str = '"'
+    header: int | Sequence[str] | None = None  # its line, or the names for a file that has none
+    sheet: str | int | None = None
+    nulls: str | Sequence[str] | None = field(default=None, compare=False)
+    decimal: str | None = field(default=None, compare=False)
+    date_format: str | None = field(default=None, compare=False)
+    records: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.location, str | os.PathLike | Secret) or self.location == "":
+            raise CronloadError("Files needs one path, glob or URL.", 'Write it like Files("data/*.csv").')
+        if self.format is not None:
+            one_of("format", self.format, FORMATS)
+        if self.decimal is not None:
+            one_of("decimal", self.decimal, (".", ","))
+        one_of("quote", self.quote, ('"', "'", ""))
+        if self.separator in ("\\t", "tab"):
+            object.__setattr__(self, "separator", "\t")
+        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n\0'):
+            raise CronloadError(f"separator={self.separator!r} is not usable.", "Give one character, such as ';'.")
+        names = isinstance(self.header, list | tuple) and self.header and all(type(n) is str for n in self.header)
+        if not (self.header is None or names or (type(self.header) is int and self.header > 0)):
+            raise CronloadError("header= takes the header's line number, or a list of names for a file without one.")
+        if self.date_format is not None and "%y" not in self.date_format.lower():
+            raise CronloadError(f"date_format={self.date_format!r} has no year.", "Write it like '%d/%m/%Y'.")
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise CronloadError(f"encoding={self.encoding!r} is not known.", "Try 'cp1252' or 'utf-16'.") from None
+
+    def is_incremental(self) -> bool:
+        return self.incremental
+
+    def secrets(self) -> list[str]:
+        signed = isinstance(self.location, str) and self.location.startswith("s3://") and setting(s3.SECRETS[0])
+        return [*super().secrets(), *(s3.SECRETS if signed else ())]
+
+    def probe(self) -> None:
+        for file in self._find(Http())[:1]:
+            file.probe()
+
+    def read(self, context: ReadContext) -> Iterator[Records | Checkpoint | Traits]:
+        return ahead(self._read(context))  # parse the next block while the engine proves this one
+
+    def _find(self, http: Http) -> Sequence[places.File]:
+        files = places.find(self.location, http)
+        if not files and not self.incremental:
+            raise CronloadError(
+                f"No file matches {places.describe(self.location)}.",
+                "Check the path, which starts at the repository's top folder, and its letter case.",
+            )
+        return files
+
+    def _read(self, context: ReadContext) -> Iterator[Records | Checkpoint | Traits]:
+        from cronload.sources.files.batches import Batcher
+
+        seen, batcher = progress.Seen(context.state if self.incremental else None), Batcher()
+        files, saved = self._find(context.http), time.time()
+        for file in files:
+            with scratch(context.folder) as new_path:
+                for found in self._read_file(file, seen, context, new_path):
+                    yield from [found] if isinstance(found, Traits) else batcher.add(found, file.partition)
+            # Each checkpoint copies the state, so their number follows the time spent and not the count of files.
+            due = batcher.is_empty() and batcher.gave_rows or time.time() > min(saved + 1, context.deadline)
+            if self.incremental and seen.moved and due and file is not files[-1]:
+                yield from batcher.flush()
+                yield Checkpoint(seen.state(), more=True)
+                saved, batcher = time.time(), Batcher()
+        yield from batcher.flush()
+        if self.incremental:
+            yield Checkpoint(seen.state())
+
+    def _read_file(
+        self, file: places.File, seen: progress.Seen, context: ReadContext, new_path: places.NewPath
+    ) -> Iterator[Records | Traits]:
+        before = seen.get(file.name)
+        fetched = file.fetch(new_path, before.etag)
+        if fetched is None:
+            return
+        path, etag = fetched
+        with about(file.label):
+            if not self.incremental:
+                for content in unpack(path, file.name, self, new_path):
+                    yield from content.rows(self, context.notes)
+                return
+            with path.open("rb") as raw:
+                now = progress.Entry(etag, hashlib.file_digest(raw, "sha256").hexdigest()[:32], dict(before.parts))
+            if now.digest != before.digest:
+                for content in unpack(path, file.name, self, new_path):
+                    yield from progress.new_rows(content, now, self, context.notes)
+            seen.put(file.name, now)
