@@ -1,0 +1,1 @@
+"""Parquet, Avro, JSON Lines and CSV, on disk or on S3."""
