@@ -1,21 +1,61 @@
-"""JSON Lines: an object on each line."""
+"""JSON Lines: an object on each line. Flat blocks go to a native reader, and all others through exact_json."""
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cronload.core import exact_json
 from cronload.core.contracts import Notes, Records
-from cronload.core.errors import CronloadError, about
-from cronload.sources.files import unpacking
+from cronload.sources.files import documents, unpacking
 from cronload.sources.files.unpacking import Content, line_at, open_text, too_long
 
 if TYPE_CHECKING:
     from cronload.sources.files import Files
 
+FIRST_BYTES = 2**16  # these show the fields that the native reader is told to expect
+_THREADS = 2
+
 
 def read(content: Content, options: Files, notes: Notes) -> Iterator[Records]:
-    with open_text(content.path) as file:
-        while block := file.read(unpacking.BLOCK_BYTES):
-            yield exact_json.decode(block + file.readline(), notes.count, lines=True)
+    blocks = _blocks(content.path)
+
+    def exactly(offset: int, block: bytes) -> list[dict[str, Any]]:
+        values = documents.parse(block, content.path, offset, notes, lines=True)
+        if options.records or set(map(type, values)) != {dict}:
+            return [row for value in values for row in documents.rows_in(value, options.records or documents.WHOLE)]
+        return values  # type: ignore[no-any-return]
+
+    yield (rows := exactly(*next(blocks, (0, b""))))
+    if not options.records and content.path.stat().st_size > 2 * FIRST_BYTES:
+        from cronload.sources.files import flat
+
+        fields, ahead = flat.fields_of(rows, {}), deque[Any]()
+        with ThreadPoolExecutor(_THREADS) as threads:
+            while True:
+                while fields and len(ahead) <= _THREADS and (item := next(blocks, None)):
+                    ahead.append((*item, threads.submit(flat.read, item[1], fields)))
+                if not ahead:
+                    break
+                offset, block, attempt = ahead.popleft()
+                if (batch := attempt.result()) is not None:
+                    yield batch
+                else:
+                    yield (rows := exactly(offset, block))
+                    fields = fields and flat.fields_of(rows, fields)
+    for offset, block in blocks:
+        yield exactly(offset, block)
+
+
+def _blocks(path: Path) -> Iterator[tuple[int, bytes]]:
+    size = FIRST_BYTES
+    with open_text(path) as file:
+        while block := file.read(size):
+            offset, end = file.tell() - len(block), block.rfind(b"\n") + 1
+            block += (rest := file.readline(unpacking.MAX_ROW_BYTES))
+            if len(rest) == unpacking.MAX_ROW_BYTES:
+                raise too_long(line_at(path, offset + end))
+            yield offset, block
+            size = unpacking.BLOCK_BYTES

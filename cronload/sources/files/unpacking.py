@@ -8,11 +8,11 @@ import re
 import shutil
 import uuid
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 from cronload.core.contracts import Notes, Records
 from cronload.core.errors import CronloadError, about
@@ -225,11 +225,3 @@ def too_long(line: int) -> CronloadError:
     return CronloadError(
         f"The row at line {line:,} is over {MAX_ROW_BYTES // 2**20} MB.", "Look for an unclosed quote."
     )
-
-
-def in_lists(rows: Iterable[Any], size: int) -> Iterator[list[Any]]:
-    from itertools import islice
-
-    rows = iter(rows)
-    while some := list(islice(rows, size)):
-        yield some

@@ -1,0 +1,93 @@
+"""Avro container files, in their declared types."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from cronload.columns import kinds
+from cronload.columns.arrow import field_of
+from cronload.columns.names import NESTED
+from cronload.columns.records import MAX_DEPTH, check_width
+from cronload.core import exact_json
+from cronload.core.contracts import Notes
+from cronload.core.errors import CronloadError, require
+from cronload.sources.files.unpacking import BLOCK_BYTES, Content
+
+if TYPE_CHECKING:
+    from cronload.sources.files import Files
+
+_TYPES = {
+    "null": pa.null(),
+    "boolean": pa.bool_(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "date": pa.date32(),
+    **dict.fromkeys(("int", "long"), pa.int64()),
+    **dict.fromkeys(("string", "enum"), pa.string()),
+    **dict.fromkeys(("bytes", "fixed"), pa.binary()),
+    **dict.fromkeys(("time-millis", "time-micros"), pa.time64("us")),
+    **dict.fromkeys(("timestamp-millis", "timestamp-micros"), pa.timestamp("us", "UTC")),
+    **dict.fromkeys(("local-timestamp-millis", "local-timestamp-micros"), pa.timestamp("us")),
+    "timestamp-nanos": pa.timestamp("ns", "UTC"),
+    "local-timestamp-nanos": pa.timestamp("ns"),
+}
+
+
+def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBatch]:
+    fastavro = require("fastavro", "fastavro")
+    try:
+        with content.path.open("rb") as file:
+            reader = fastavro.reader(file)
+            schema = fastavro.schema.expand_schema(reader.writer_schema)
+            size = 100
+            while True:
+                rows = list(islice(reader, size))
+                columns = list(_columns("" if _type(schema)["type"] == "record" else "value", schema, rows, 0))
+                check_width(len(columns))
+                batch = pa.record_batch([array for _, array in columns], schema=pa.schema([f for f, _ in columns]))
+                yield batch
+                if len(rows) < size:
+                    return
+                size = min(20_000, max(1, size * BLOCK_BYTES // 2 // max(batch.nbytes, 1)))
+    except CronloadError:
+        raise
+    except Exception as error:  # fastavro meets damage with errors of a dozen kinds
+        if "need to install" in str(error):
+            fix = "Add `cramjam` (for snappy), `backports.zstd` or `lz4` to pipelines/requirements.txt."
+            raise CronloadError("Its compression needs a package that is not installed.", fix) from None
+        raise CronloadError("It is an Avro file that is damaged or cut short.", private=str(error)) from None
+
+
+def _type(schema: Any) -> dict[str, Any]:
+    """One form for every schema. A union with null is its other type."""
+    if isinstance(schema, list):
+        choices = [choice for choice in schema if choice != "null"] or ["null"]
+        return _type(choices[0]) if len(choices) == 1 else {"type": "union"}
+    return schema if isinstance(schema, dict) else {"type": schema}
+
+
+def _columns(name: str, schema: Any, values: list[Any], depth: int) -> Iterator[tuple[pa.Field, pa.Array]]:
+    """Records become columns. Arrays, maps and unions of several types become JSON."""
+    schema = _type(schema)
+    logical = schema.get("logicalType")
+    if schema["type"] == "record" and depth <= MAX_DEPTH:
+        for field in schema["fields"]:
+            key = field["name"]
+            inner = [row and row[key] for row in values]
+            yield from _columns(f"{name}{NESTED}{key}" if name else key, field["type"], inner, depth + 1)
+    elif logical == "decimal" and schema["precision"] <= kinds.DECIMAL_DIGITS:
+        field = field_of(name, kinds.Kind("decimal", schema.get("scale", 0)))
+        yield field, pa.array(values, field.type)
+    elif logical in ("decimal", "uuid"):
+        text = [value if value is None else format(value, "f" * isinstance(value, Decimal)) for value in values]
+        yield field_of(name, kinds.UUID if logical == "uuid" else kinds.NUMBER), pa.array(text, pa.string())
+    elif (held := _TYPES.get(logical or "", _TYPES.get(schema["type"]))) is not None:
+        yield pa.field(name, held), pa.array(values, held)
+    else:
+        encoded = [value if value is None else exact_json.encode(value) for value in values]
+        yield field_of(name, kinds.JSON), pa.array(encoded, pa.string())

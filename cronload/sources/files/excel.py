@@ -1,0 +1,75 @@
+"""Workbooks. A sheet is written out as CSV, so that it is read by the very same rules."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cronload.core.errors import CronloadError, require, suggest
+
+if TYPE_CHECKING:
+    from cronload.sources.files import Files
+
+
+def as_csv(path: Path, out: Path, options: Files) -> Path:
+    calamine = require("python_calamine", "python-calamine")
+    try:
+        with path.open("rb") as file:
+            book = calamine.CalamineWorkbook.from_filelike(file)
+        sheet = _choose(book, options.sheet, calamine)
+    except (KeyboardInterrupt, SystemExit, CronloadError):
+        raise
+    except BaseException:  # a panic in its Rust code is no Exception
+        raise CronloadError("It is a workbook that is damaged or locked with a password.") from None
+    spell = _SPELLINGS | {float: lambda number: _number(number).replace(".", options.decimal or ".")}
+    with out.open("w", encoding="utf-8", newline="") as text:
+        writer = csv.writer(text)
+        writer.writerows(
+            [spell[type(cell)](cell) for cell in row] for row in (sheet.iter_rows() if sheet.height else ())
+        )
+    return out
+
+
+def _choose(book: Any, wanted: str | int | None, calamine: Any) -> Any:
+    names = book.sheet_names
+    if wanted is None:
+        shown = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
+        sheets = (book.get_sheet_by_name(name) for name in shown)
+        filled = (sheet for sheet in sheets if sheet.height)
+        first, second = next(filled, None), next(filled, None)
+        if first and second:
+            raise CronloadError("It has several sheets.", f"Set sheet= to one of: {', '.join(map(repr, shown))}.")
+        return first or book.get_sheet_by_index(0)
+    for place, name in enumerate(names, 1):
+        if wanted == place or str(wanted).strip().lower() == name.strip().lower():
+            return book.get_sheet_by_name(name)
+    raise CronloadError(f"It has no sheet {wanted!r}.", suggest(str(wanted), names))
+
+
+def _number(number: float) -> str:
+    """A spreadsheet shows 15 digits of a fraction; the rest is the noise of binary arithmetic."""
+    if number.is_integer() and abs(number) <= 2**53:
+        return str(int(number))
+    text = f"{number:.15g}"
+    return f"{Decimal(text):f}" if "e" in text else text
+
+
+def _duration(span: timedelta) -> str:
+    seconds = abs(span) // timedelta(seconds=1)
+    fraction = f".{abs(span).microseconds:06}".rstrip("0").rstrip(".")
+    return f"{'-' * (span.days < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{fraction}"
+
+
+_SPELLINGS: dict[type, Callable[[Any], str]] = {
+    str: str,
+    int: str,
+    bool: lambda truth: str(truth).lower(),
+    date: date.isoformat,
+    time: time.isoformat,
+    datetime: datetime.isoformat,
+    timedelta: _duration,
+}
