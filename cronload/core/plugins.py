@@ -16,7 +16,9 @@ def plugin(kind: str) -> Callable[[T], T]:
     one_of("kind", kind, ("source", "destination", "verb", "hook"))
 
     def register(part: T) -> T:
-        registered[kind][part.__name__] = part
+        if kind == "hook":
+            one_of("a hook's name", part.__name__, ("before_run", "after_run"))
+        registered[kind][f"{part.__module__}.{part.__name__}" if kind == "hook" else part.__name__] = part
         return part
 
     return register

@@ -4,13 +4,15 @@ import base64
 import dataclasses
 import functools
 import json
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NoReturn
 from urllib.parse import quote, quote_plus, unquote
 
 from cronload.core.errors import CronloadError
-from cronload.core.settings import WORKFLOW, runner, setting
+from cronload.core.settings import WORKFLOW, minimal_environment, runner, setting
 
 BUILT_IN = (
     *("DATABASE_URL", "DB_PASS", "GITHUB_TOKEN", "MASK_KEY", "STATE_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
@@ -84,6 +86,20 @@ def secrets_in(value: object) -> Iterator[str]:
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from secrets_in(item)
+
+
+@contextmanager
+def only(names: Iterable[str]) -> Iterator[None]:
+    """Inside, the environment is a minimal one plus these secrets. A worker runs one job at a time."""
+    declared = {name: Secret(name).reveal() for name in names} | minimal_environment()
+    before = dict(os.environ)
+    os.environ.clear()
+    os.environ.update(declared)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
 
 
 def hide(value: str | None) -> None:
