@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from cronload.columns import kinds, readings
 from cronload.columns.arrow import CELL, DIGITS, STRING, batch_of, field_of, kind_of, tag_of, type_of
 from cronload.columns.convert import as_json, convert, measure
-from cronload.columns.kinds import Kind, parse_kind
+from cronload.columns.kinds import Kind, parse_kind, widen
 from cronload.columns.names import NESTED, lookup
 from cronload.columns.proof import Evidence, tidy
 from cronload.columns.readings import Reading, Spelling
 from cronload.columns.records import Shredder, check_width, standardize
-from cronload.core.contracts import Notes, Records, Rows
+from cronload.core.contracts import Described, Notes, Records, Rows
 from cronload.core.errors import CronloadError
 
 BATCH_BYTES = 8 * 2**20
@@ -56,6 +56,7 @@ class Stager:
         whole = [name for name, kind in {**self.known, **self.declared}.items() if kind.startswith("json")]
         self.shredder = Shredder(notes, whole)
         self.evidence: dict[str, Evidence] = {}
+        self.described: Mapping[str, str] = {}
         self.count = 0
         self._waiting: list[dict[str, Any]] = []
         self._enough = 500
@@ -65,6 +66,9 @@ class Stager:
 
     def add(self, records: Records) -> None:
         self.count += len(records)
+        if isinstance(records, Described) and records.types is not self.described:
+            self.described = records.types
+            self.shredder.whole.update(name for name, kind in records.types.items() if kind == "json")
         if isinstance(records, list):
             self._waiting += records
             if len(self._waiting) >= self._enough:
@@ -139,7 +143,7 @@ class Stager:
         reading, hint = evidence.reading(settled or {family})
         if hint and not declared:
             reading, hint = evidence.reading({family}) if family else (None, hint)
-        kind = evidence.kind(reading, parse_kind(earlier))
+        kind = widen(evidence.kind(reading, parse_kind(earlier)), parse_kind(self.described.get(name, "null")))
         if declared:
             kind = declared
         elif hint:

@@ -65,6 +65,14 @@ class Rows:
         return self.read(self.schema.names)
 
 
+class Described(list[dict[str, Any]]):
+    """Rows whose source declares that some columns are "text" or "json". That only ever widens the proved type."""
+
+    def __init__(self, rows: list[dict[str, Any]], types: Mapping[str, str]) -> None:
+        super().__init__(rows)
+        self.types = types
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     """A read that starts from `state` (JSON) gives whatever was not yielded before this point."""
