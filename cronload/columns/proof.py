@@ -12,7 +12,7 @@ from cronload.columns import kinds, readings
 from cronload.columns.arrow import CELL, DIGITS, STRING, field_of, kind_of, tag_of
 from cronload.columns.convert import holds, matches, measure
 from cronload.columns.kinds import Kind, widen
-from cronload.columns.readings import COMMA, PLAIN, POINT, Reading, Spelling
+from cronload.columns.readings import COMMA, PLAIN, POINT, Reading, Spelling, contains
 
 _NULL_WORDS = r"(?i:n/?a|#n/a|null|none|nil|nan|-+|\\N)"
 _RIVALS = {".": ",", ",": ".", "day-first": "month-first", "month-first": "day-first"}
@@ -29,6 +29,7 @@ class Evidence:
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)  # digits before and after the point, by family
     marks: set[str] = field(default_factory=set)  # which of "." and "," its numbers hold
     null_words: bool = False
+    strays: bool = False  # it is text for the sake of a few values
     zero_dates: int = 0
     spelling: Spelling = field(default_factory=Spelling)
 
@@ -79,6 +80,7 @@ class Evidence:
             sample = text.slice(0, 20)
             if self._narrow(_without_null_words(sample)) and (fitting := self._narrow(_without_null_words(text))):
                 self.null_words = True
+        self.strays = cells and not fitting and (bool(self.typed or self.sizes) or _nearly_typed(text))
         self.fitting = fitting
 
     def _narrow(self, text: pa.Array) -> list[Reading]:
@@ -92,19 +94,18 @@ class Evidence:
         lines = _as_lines(text)
         proved: list[Reading] = []
         for reading in fitting:
-            implied = (reading is POINT and PLAIN in proved and not holds(text, r"[eE]")) or (
+            implied = (reading is POINT and PLAIN in proved and _also_grouped(text)) or (
                 reading is readings.ISO_TIMESTAMP and readings.ISO_DATE in proved
             )
-            if implied or (lines is not None and self._fits(reading, text, lines)):
+            # Dates that are valid as ISO 8601 need not be parsed again to be valid in a looser spelling.
+            valid = reading.family == "year-first" and any(other.family == "iso" for other in proved)
+            if implied or (lines is not None and _all_match(lines, reading) and (valid or self._parses(reading, text))):
                 proved.append(reading)
-        if proved and proved[0].family == "iso" and holds(text, "0000-00-00"):
-            self.zero_dates += pc.sum(pc.starts_with(text, "0000")).as_py()
+        if proved and proved[0].family == "iso":
+            self.zero_dates += pc.starts_with(text, "0000").true_count
         return proved
 
-    def _fits(self, reading: Reading, text: pa.Array, lines: pa.Array) -> bool:
-        unnamed = re.sub(r"\?P<\w>", "?:", reading.pattern)
-        if not matches(lines, f"(?:(?:{unnamed})\n)*")[0].as_py():
-            return False
+    def _parses(self, reading: Reading, text: pa.Array) -> bool:
         try:
             values = reading.parse(text)
         except ValueError:
@@ -115,7 +116,7 @@ class Evidence:
                 digits = 18  # what matters is that they fit 64 bits
             seen = self.sizes.get(reading.family, (0, 0))
             self.sizes[reading.family] = max(digits, seen[0]), max(scale, seen[1])
-            self.marks.update(mark for mark in ".," if mark not in self.marks and holds(text, f"[{mark}]"))
+            self.marks.update(mark for mark in ".," if mark not in self.marks and contains(text, mark.encode()))
         return True
 
     def settles(self) -> str | None:
@@ -132,18 +133,21 @@ class Evidence:
     def reading(self, settled: Collection[str]) -> tuple[Reading | None, str]:
         """The reading that the text has, if that is certain; otherwise, the option that would make it so."""
         if not self.fitting:
-            return None, ""
+            hint = "most of its values are numbers or dates, but not all. If the others mean no value, set nulls=[...]"
+            return None, hint if self.strays else ""
         best = self.fitting[0]
         if self.null_words:
             hint = "it has words such as NA among its values. If they mean no value, set nulls=['NA', ...]"
             return None, hint if self.sizes or self.typed or len(self.fitting) < 4 else ""
         if best is readings.SHORT_YEAR:
             return None, "it looks like dates with two-digit years. If so, set date_format, such as '%d/%m/%y'"
+        if best is readings.WITH_UNIT:
+            return None, "its numbers carry a unit, such as $ or %. To compute with them, remove it in sql()"
         if best.kind == kinds.TEXT:
             return None, ""
         if best.family not in _RIVALS or self.settles() or (best.kind == kinds.NUMBER and self.spelling.decimal):
             return best, ""
-        if best is PLAIN and not self.marks:
+        if best is PLAIN and (not self.marks or self.spelling.separator == readings.SHEET):
             return best, ""
         if best.kind == kinds.NUMBER and not self.marks:
             return None, ""  # digits in groups, as in a telephone number
@@ -175,7 +179,7 @@ class Evidence:
 
 def tidy(cells: pa.Array) -> pa.Array:
     """Cells without the spaces around them, which do not count in a number or a date."""
-    if not holds(cells, "[ \t]") and pc.min(pc.binary_length(cells)).as_py() != 0:
+    if not contains(cells, b" ", b"\t") and pc.min(pc.binary_length(cells)).as_py() != 0:
         return cells
     cells = pc.ascii_trim(cells, " \t")
     return pc.if_else(pc.equal(cells, ""), None, cells)
@@ -185,9 +189,25 @@ def _without_null_words(text: pa.Array) -> pa.Array:
     return text.filter(pc.invert(matches(text, _NULL_WORDS)))
 
 
+def _nearly_typed(text: pa.Array) -> bool:
+    """Whether most values are numbers or dates, in a column that does not look like one of codes."""
+    typed = pc.mean(matches(text.slice(0, 200), f"{PLAIN.pattern}|{POINT.pattern}|{readings.ISO_TIMESTAMP.pattern}"))
+    return bool(typed.as_py() > 0.5 and not pc.any(matches(text, r"[0+]\d+")).as_py())
+
+
+def _also_grouped(numbers: pa.Array) -> bool:
+    """Whether plain numbers also fit the reading with groups, which has neither `1e+5` nor `.5`."""
+    return not contains(numbers, b"e", b"E") and not any(pc.starts_with(numbers, s).true_count for s in (".", "-."))
+
+
+def _all_match(lines: pa.Array, reading: Reading) -> bool:
+    unnamed = re.sub(r"\?P<\w>", "?:", reading.pattern)
+    return bool(matches(lines, f"(?:(?:{unnamed})\n)*")[0].as_py())
+
+
 def _as_lines(text: pa.Array) -> pa.Array | None:
     """All values as one string, since one match over it is several times faster than a match for each."""
-    if holds(text, "\n"):
+    if contains(text, b"\n"):
         return None
     joined = pc.binary_join(pa.ListArray.from_arrays([0, len(text)], text), "\n")
     return pc.binary_join_element_wise(joined, "", "\n")

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from cronload.columns import kinds
 from cronload.columns.arrow import type_of
-from cronload.columns.convert import each, holds, parse_times
+from cronload.columns.convert import each, parse_times
 from cronload.columns.kinds import Kind
 
 
@@ -44,6 +44,7 @@ class Spelling:
 SHEET = "sheet"  # in place of a separator: the cells are a worksheet's, whose numbers have a decimal point
 ZERO_DATE = r"0000-00-00(?:[ T]00:00:00(?:\.0+)?)?"
 _WHOLE = r"(?:0|[1-9]\d*)"  # a leading zero marks a code
+_MINUS = "\u2212"
 _SPACES = " \u00a0\u202f'’"
 _ISO_DATE = r"(?:[1-9]\d{3}|0\d\d[1-9]|0\d[1-9]0|0[1-9]00)-\d\d-\d\d"
 _ISO_TIME = r"\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?"
@@ -54,32 +55,51 @@ _DAY, _YEAR = r"(?P<d>\d\d?)", r"(?P<y>[12]\d{3})"
 _DATES = {
     "day-first": rf"{_DAY}[./-](?P<m>\d\d?)[./-]{_YEAR}",
     "month-first": rf"(?P<m>\d\d?)[./-]{_DAY}[./-]{_YEAR}",
-    "year-first": rf"{_YEAR}[./-](?P<m>\d\d?)[./-]{_DAY}",
+    "year-first": rf"{_YEAR}[/-](?P<m>\d\d?)[/-]{_DAY}",
+    "year-points": rf"{_YEAR}\.(?P<m>\d\d)\.(?P<d>\d\d)",  # 2030.1.5 is more often a version
     "day-name": rf"{_DAY}(?:st|nd|rd|th|\.)?[ -]{_MONTH},?[ -]{_YEAR}",
     "name-day": rf"{_MONTH} {_DAY}(?:st|nd|rd|th)?,? {_YEAR}",
 }
 
 
-def _grouped(group: str, mark: str) -> Reading:
-    def parse(text: pa.Array) -> pa.Array:
-        return pc.replace_substring(pc.replace_substring_regex(text, f"[{group}{_SPACES}]", ""), mark, ".")
+def contains(text: pa.Array, *pieces: bytes) -> bool:
+    """Like `holds` it may say yes wrongly, but for fixed pieces it is many times faster."""
+    _, offsets, data = text.buffers()
+    if data is None or not len(text):
+        return False
+    bounds = memoryview(offsets).cast("i")
+    whole = data[bounds[text.offset] : bounds[text.offset + len(text)]].to_pybytes()
+    return any(piece in whole for piece in pieces)
 
-    whole = rf"-?(?:{_WHOLE}|[1-9]\d{{0,2}}(?:[{group}{_SPACES}]\d{{3}})+)"
-    return Reading(mark, kinds.NUMBER, rf"{whole}(?:[{mark}]\d+(?:[eE][+-]\d{{1,3}})?)?", parse)
+
+def _grouped(group: str, mark: str) -> Reading:
+    """Numbers as people and ledgers write them: digits in groups, and a minus after them or as brackets."""
+
+    def parse(text: pa.Array) -> pa.Array:
+        if contains(text, b"-", b"(", _MINUS.encode()):
+            text = pc.replace_substring_regex(text, rf"^(?:\((.*)\)|(.*)-|{_MINUS}(.*))$", r"-\1\2\3")
+        for filler in (group, *_SPACES):
+            if contains(text, filler.encode()):
+                text = pc.replace_substring(text, filler, "")
+        return text if mark == "." else pc.replace_substring(text, mark, ".")
+
+    whole = rf"(?:{_WHOLE}|[1-9]\d{{0,2}}(?:[{group}{_SPACES}]\d{{3}})+)"
+    number = rf"{whole}(?:[{mark}]\d+(?:[eE][+-]\d{{1,3}})?)?"
+    return Reading(mark, kinds.NUMBER, rf"[-{_MINUS}]?{number}|\({number}\)|{number}-", parse)
 
 
 def _iso(kind: Kind, pattern: str) -> Reading:
     def parse(text: pa.Array) -> pa.Array:
-        if holds(text, "0000-00-00"):
-            text = pc.if_else(pc.starts_with(text, "0000"), None, text)
-        return parse_times(text, kind)
+        zero = pc.starts_with(text, "0000")
+        return parse_times(pc.if_else(zero, None, text) if zero.true_count else text, kind)
 
     return Reading("iso", kind, pattern if kind == kinds.TIME else f"{pattern}|{ZERO_DATE}", parse)
 
 
 def _spelled(family: str, kind: Kind, pattern: str) -> Reading:
     def parse(text: pa.Array) -> pa.Array:
-        found = pc.extract_regex(text, f"^{pattern}$")
+        distinct = text.dictionary_encode()
+        found = pc.extract_regex(distinct.dictionary, f"^{pattern}$")
         part = dict(zip([field.name for field in found.type], found.flatten(), strict=True))
         if "name" in family:
             short = pc.ascii_lower(pc.utf8_slice_codeunits(part["m"], 0, 3))
@@ -91,7 +111,7 @@ def _spelled(family: str, kind: Kind, pattern: str) -> Reading:
             hour = pc.if_else(pc.equal(half, "pm"), pc.add(hour, 12), hour).cast(pa.string())
             clock = pc.binary_join_element_wise(_two(hour), _two(part["M"]), _two(part["S"]), ":")
             iso = pc.binary_join_element_wise(iso, clock, " ")
-        return iso.cast(type_of(kind))
+        return iso.cast(type_of(kind)).take(distinct.indices)
 
     return Reading(family, kind, pattern, parse)
 
@@ -125,6 +145,8 @@ ISO = (
 )
 SHORT_YEAR = Reading("short-year", kinds.TEXT, rf"(?:\d\d?[/.]\d\d?[/.]|\d\d?-[A-Za-z]{{3}}-)\d\d{_CLOCK}")
 _IP_ADDRESS = Reading("address", kinds.TEXT, r"[12]\d\d(?:\.[012]\d\d){3}")
+_UNIT = r"(?:[$€£¥₹%]|[A-Z]{3}|kr\.?)"
+WITH_UNIT = Reading("unit", kinds.TEXT, rf"-?[$€£¥₹] ?-?\d[\d.,]*|-?\d[\d.,{_SPACES}]*(?:[$€£¥₹%]| {_UNIT})")
 _BOOLEAN = Reading("boolean", kinds.BOOLEAN, "(?i:true|false)", lambda text: text.cast(pa.bool_()))
 _SPELLED = [
     _spelled(family, kind, pattern + clock)
@@ -137,6 +159,8 @@ _SPELLED = [
 def for_cells(spelling: Spelling) -> tuple[Reading, ...]:
     """Every reading that a cell may have, the preferred ones first."""
     numbers = {".": [PLAIN, POINT], ",": [COMMA]}.get(spelling.decimal or "", [PLAIN, POINT, COMMA])
-    dates = [_formatted(spelling.date_format), *ISO] if spelling.date_format else [*ISO, *_SPELLED, SHORT_YEAR]
+    dates = (
+        [_formatted(spelling.date_format), *ISO] if spelling.date_format else [*ISO, *_SPELLED, SHORT_YEAR]
+    )
     first = dates[:1] if spelling.date_format else []  # a format such as %Y%m%d beats the number that it looks like
-    return (*first, _BOOLEAN, _IP_ADDRESS, *numbers, *dates[len(first) :])
+    return (*first, _BOOLEAN, _IP_ADDRESS, *numbers, *dates[len(first) :], WITH_UNIT)

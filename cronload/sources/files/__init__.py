@@ -15,10 +15,13 @@ from cronload.core.contracts import Checkpoint, ReadContext, Records, Source, Tr
 from cronload.core.errors import CronloadError, about, one_of
 from cronload.core.http import Http
 from cronload.core.secrets import Secret
-from cronload.core.settings import setting
+from cronload.core.settings import several
 from cronload.core.threads import ahead
 from cronload.sources.files import places, progress
-from cronload.sources.files.unpacking import FORMATS, scratch, unpack
+from cronload.sources.files.batches import Batcher
+from cronload.sources.files.unpacking import FORMATS, NewPath, scratch, unpack
+
+_CHECKPOINT_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Files(Source):
     decimal: str | None = field(default=None, compare=False)
     date_format: str | None = field(default=None, compare=False)
     records: str | None = None
+    key: str | Sequence[str] | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.location, str | os.PathLike | Secret) or self.location == "":
@@ -64,9 +68,12 @@ class Files(Source):
     def is_incremental(self) -> bool:
         return self.incremental
 
+    def traits(self) -> Traits:
+        return Traits(key=several(self.key))
+
     def secrets(self) -> list[str]:
-        signed = isinstance(self.location, str) and self.location.startswith("s3://") and setting(s3.SECRETS[0])
-        return [*super().secrets(), *(s3.SECRETS if signed else ())]
+        in_s3 = isinstance(self.location, str) and self.location.startswith("s3://")
+        return s3.SECRETS if in_s3 else super().secrets()
 
     def probe(self) -> None:
         for file in self._find(Http())[:1]:
@@ -85,8 +92,6 @@ class Files(Source):
         return files
 
     def _read(self, context: ReadContext) -> Iterator[Records | Checkpoint | Traits]:
-        from cronload.sources.files.batches import Batcher
-
         seen, batcher = progress.Seen(context.state if self.incremental else None), Batcher()
         files, saved = self._find(context.http), time.time()
         for file in files:
@@ -94,17 +99,20 @@ class Files(Source):
                 for found in self._read_file(file, seen, context, new_path):
                     yield from [found] if isinstance(found, Traits) else batcher.add(found, file.partition)
             # Each checkpoint copies the state, so their number follows the time spent and not the count of files.
-            due = batcher.is_empty() and batcher.gave_rows or time.time() > min(saved + 1, context.deadline)
-            if self.incremental and seen.moved and due and file is not files[-1]:
+            if (
+                seen.moved
+                and time.time() > min(saved + _CHECKPOINT_SECONDS, context.deadline)
+                and file is not files[-1]
+            ):
                 yield from batcher.flush()
                 yield Checkpoint(seen.state(), more=True)
-                saved, batcher = time.time(), Batcher()
+                saved = time.time()
         yield from batcher.flush()
         if self.incremental:
             yield Checkpoint(seen.state())
 
     def _read_file(
-        self, file: places.File, seen: progress.Seen, context: ReadContext, new_path: places.NewPath
+        self, file: places.File, seen: progress.Seen, context: ReadContext, new_path: NewPath
     ) -> Iterator[Records | Traits]:
         before = seen.get(file.name)
         fetched = file.fetch(new_path, before.etag)

@@ -15,10 +15,6 @@ class Batcher:
     def __init__(self) -> None:
         self.waiting: list[Any] = []
         self.size = 0
-        self.gave_rows = False
-
-    def is_empty(self) -> bool:
-        return not self.waiting
 
     def add(self, rows: Records, partition: Mapping[str, str | None]) -> Iterator[Records]:
         if partition:
@@ -27,12 +23,13 @@ class Batcher:
             yield from self.flush()
             yield rows
             return
-        if self.waiting and not rows.schema.equals(self.waiting[0].schema, check_metadata=True):
+        size = rows.get_total_buffer_size() + 200 * rows.num_columns
+        alike = self.waiting and rows.schema.equals(self.waiting[0].schema, check_metadata=True)
+        if size >= _ENOUGH_BYTES or not alike:
             yield from self.flush()
         self.waiting.append(rows)
-        self.size += rows.get_total_buffer_size() + 200 * rows.num_columns
+        self.size += size
         if self.size >= _ENOUGH_BYTES:
-            self.gave_rows = True
             yield from self.flush()
 
     def flush(self) -> Iterator[Records]:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from cronload.sources.files import Files
 
 _SAMPLE_BYTES = 2**18
+_TOTAL = re.compile(r"(?i)(grand |sub ?)?totals?:?|sum:?")
 
 
 def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBatch]:
@@ -48,7 +49,7 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBa
         parser = _Parser(content, options, found)
         parser.check_head(head, start)
         file.seek(start + len(head))
-        yield from parser.batches(file)
+        yield from parser.batches(file, notes)
 
 
 class _Parser:
@@ -61,22 +62,24 @@ class _Parser:
 
     def check_head(self, head: bytes, offset: int) -> None:
         self._text(head, offset)
-        if any("\n" in name or "\r" in name for name in self.layout.names):
-            if (end := self.grammar.end_of_rows(head + b"\n")) < len(head):
-                raise self._bad_quote(offset + end)
+        broken = any("\n" in name or "\r" in name for name in self.layout.names)
+        if broken and (end := self.grammar.end_of_rows(head + b"\n")) < len(head):
+            raise self._bad_quote(offset + end)
 
-    def batches(self, file: IO[bytes]) -> Iterator[pa.RecordBatch]:
-        empty = True
+    def batches(self, file: IO[bytes], notes: Notes) -> Iterator[pa.RecordBatch]:
+        batch = None
         for offset, block in self._blocks(file):
-            for batch in self._parse(block, offset).to_batches():
-                empty = False
-                yield self._tidy(batch)
-        if empty:
+            for batch in self._parse(block, offset).combine_chunks().to_batches():
+                yield (batch := self._tidy(batch))
+        if batch is None:
             yield self._tidy(pa.RecordBatch.from_pylist([], _schema(tuple(self.layout.names))))
+        elif len(batch) and batch.num_columns and _TOTAL.fullmatch(batch[0][-1].as_py() or ""):
+            notes.say("A file's last row looks like a row of totals, and was read as data. filter() can leave it out.")
 
     def _blocks(self, file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
         """Whole rows. pyarrow lets a stray quote swallow the rows after it, so quotes are checked here."""
-        size = unpacking.BLOCK_BYTES
+        # Each column of a batch has a fixed cost, so a wide table needs larger blocks.
+        size = usual = unpacking.BLOCK_BYTES * (2 if len(self.layout.names) > 50 else 1)
         while True:
             offset, block = file.tell(), file.read(size)
             if not block:
@@ -91,7 +94,7 @@ class _Parser:
             if not end and size >= unpacking.MAX_ROW_BYTES:
                 raise too_long(line_at(self.path, offset))
             file.seek(offset + end)
-            size = unpacking.BLOCK_BYTES if end else size * 4
+            size = usual if end else size * 2
             if end:
                 yield offset, block if end == len(block) else memoryview(block)[:end]  # type: ignore[misc]
 
@@ -142,7 +145,7 @@ class _Parser:
 
     def _bad_quote(self, offset: int) -> CronloadError:
         return CronloadError(
-            f"The row at line {line_at(self.path, offset):,} has a quote that is not closed, or text after a closing one.",
+            f"The row at line {line_at(self.path, offset):,} has an unclosed quote, or text after a closing one.",
             "Close it, and double any quote inside a value. If quotes mean nothing in this file, set quote=''.",
         )
 
@@ -167,7 +170,7 @@ class _Grammar:
         return found.end() if found else 0
 
     def whole_rows(self, block: bytes, end: int) -> int:
-        """Where the last whole row ends. RE2 is several times faster at confirming a guess than `re` is at finding it."""
+        """Where the last whole row ends. RE2 confirms a guess several times faster than `re` finds it."""
         if end > 2**12:
             open_quotes = block.count(self.quote, 0, end)
             while open_quotes % 2 and end:

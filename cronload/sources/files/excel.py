@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import csv
+import fnmatch
+import functools
+import re
+import zipfile
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -14,10 +18,15 @@ from cronload.core.errors import CronloadError, require, suggest
 if TYPE_CHECKING:
     from cronload.sources.files import Files
 
+MAX_CELLS = 30_000_000
+_DECLARED_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
+_FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>/]*><[^/]')
+
 
 def as_csv(path: Path, out: Path, options: Files) -> Path:
     calamine = require("python_calamine", "python-calamine")
     try:
+        _check_extent(path)
         with path.open("rb") as file:
             book = calamine.CalamineWorkbook.from_filelike(file)
         sheet = _choose(book, options.sheet, calamine)
@@ -32,6 +41,33 @@ def as_csv(path: Path, out: Path, options: Files) -> Path:
             [spell[type(cell)](cell) for cell in row] for row in (sheet.iter_rows() if sheet.height else ())
         )
     return out
+
+
+def _check_extent(path: Path) -> None:
+    """The reader holds a sheet's whole rectangle, so one stray value in a far corner would take all memory."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            with archive.open(name) as sheet:
+                text = sheet.read(2**12)
+                if (declared := _DECLARED_CORNER.findall(text)) and _cells_within(declared) <= MAX_CELLS:
+                    continue
+                corners: list[tuple[bytes, bytes]] = []  # formatting alone inflates the declared size
+                while text:
+                    if cells := _FILLED_CELL.findall(text):
+                        corners += [max(cells, key=lambda cell: (len(cell[0]), cell[0])), cells[-1]]
+                    text = sheet.read(2**22)
+                if corners and _cells_within(corners) > MAX_CELLS:
+                    raise CronloadError(
+                        f"It has a sheet that spans over {MAX_CELLS:,} cells.",
+                        "Delete any stray value far from the table, or save the sheet as CSV.",
+                    )
+
+
+def _cells_within(cells: list[tuple[bytes, bytes]]) -> int:
+    width = max(functools.reduce(lambda place, letter: 26 * place + letter - 64, column, 0) for column, _ in cells)
+    return width * max(int(row) for _, row in cells)
 
 
 def _choose(book: Any, wanted: str | int | None, calamine: Any) -> Any:
@@ -51,11 +87,11 @@ def _choose(book: Any, wanted: str | int | None, calamine: Any) -> Any:
 
 
 def _number(number: float) -> str:
-    """A spreadsheet shows 15 digits of a fraction; the rest is the noise of binary arithmetic."""
+    """The shortest digits that give back the stored number."""
     if number.is_integer() and abs(number) <= 2**53:
         return str(int(number))
-    text = f"{number:.15g}"
-    return f"{Decimal(text):f}" if "e" in text else text
+    text = repr(number)
+    return f"{Decimal(text):f}".removesuffix(".0") if 1e-25 < abs(number) < 1e25 else text
 
 
 def _duration(span: timedelta) -> str:

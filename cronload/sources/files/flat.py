@@ -17,13 +17,14 @@ import pyarrow.json
 from cronload.columns.arrow import DIGITS, STRING, tagged
 from cronload.columns.convert import each, holds
 from cronload.columns.names import NESTED
+from cronload.columns.records import MAX_COLUMNS
 from cronload.core import exact_json
 
 Fields = Mapping[str, pa.DataType]
 _NUMBER = pa.float64()
 _TYPES = {type(None): pa.null(), bool: pa.bool_(), int: pa.int64(), Decimal: _NUMBER, str: pa.string()}
 _MOST_FRACTIONS = 12  # each such field takes a pass over the text
-_MOST_FIELDS = 500
+_LONGEST_NUMBER = 48
 _RESPELLED = r"[eE]|^-0$|^-?0\.0{6}"  # numbers that Python writes another way
 
 
@@ -31,7 +32,7 @@ def fields_of(rows: Sequence[dict[str, Any]], known: Fields) -> Fields:
     """The fields to expect after these rows, or none if the native reader cannot be trusted with them."""
     fields = dict(known)
     names = dict.fromkeys(chain.from_iterable(rows))
-    if len(names) + len(known) > 2 * _MOST_FIELDS:
+    if len(names.keys() | known.keys()) > MAX_COLUMNS:
         return {}
     for name in names:
         values = [value for row in rows if (value := row.get(name)) is not None]
@@ -53,8 +54,6 @@ def read(block: bytes, fields: Fields) -> pa.RecordBatch | None:
         table = pyarrow.json.read_json(pa.BufferReader(block), reading, parsing)
     except pa.ArrowException:
         return None
-    if len(table) != block.count(b"\n") + (not block.endswith(b"\n")):
-        return None  # blank lines, or an object that is cut short, which pyarrow may pass over
     schema, columns = [], []
     for field, chunks in zip(table.schema, table.columns, strict=True):
         column = chunks.combine_chunks()
@@ -69,11 +68,14 @@ def read(block: bytes, fields: Fields) -> pa.RecordBatch | None:
 def _as_written(block: bytes, name: str, rounded: pa.Array) -> pa.Array | None:
     """In flat JSON with no quote in any key, `"name":` can only be that key, and a row has it at most once."""
     bounds = pa.array([0, len(block)], pa.int32()).buffers()[1]
-    text = pa.Array.from_buffers(pa.string(), 1, [None, bounds, pa.py_buffer(block)])
+    text = pa.Array.from_buffers(pa.binary(), 1, [None, bounds, pa.py_buffer(block)])
     values = pc.split_pattern(text, f'"{name}":').values[1:]
+    values = pc.binary_slice(values, 0, _LONGEST_NUMBER)
     for end in ",}":
         values = pc.list_element(pc.split_pattern(values, end, max_splits=1), 0)
-    values = pc.ascii_trim_whitespace(values)
+    if (pc.max(pc.binary_length(values)).as_py() or 0) >= _LONGEST_NUMBER:
+        return None
+    values = pc.ascii_trim_whitespace(values.view(pa.string()))
     if rounded.null_count:
         values = values.filter(pc.not_equal(values, "null"))
     if len(values) != len(rounded) - rounded.null_count:

@@ -50,12 +50,17 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[Records]:
 
 
 def _blocks(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Whole lines, with their offset. The end is found first, so that a block is read once and never copied."""
     size = FIRST_BYTES
     with open_text(path) as file:
-        while block := file.read(size):
-            offset, end = file.tell() - len(block), block.rfind(b"\n") + 1
-            block += (rest := file.readline(unpacking.MAX_ROW_BYTES))
-            if len(rest) == unpacking.MAX_ROW_BYTES:
-                raise too_long(line_at(path, offset + end))
+        while True:
+            offset = file.tell()
+            file.seek(offset + size)
+            rest = len(file.readline(unpacking.MAX_ROW_BYTES))
+            if rest == unpacking.MAX_ROW_BYTES:
+                raise too_long(line_at(path, offset + size))
+            file.seek(offset)
+            if not (block := file.read(size + rest)):
+                return
             yield offset, block
             size = unpacking.BLOCK_BYTES

@@ -5,6 +5,7 @@ import glob
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,9 +17,7 @@ from cronload.core import s3
 from cronload.core.errors import CronloadError, Transient
 from cronload.core.http import Http
 from cronload.core.secrets import Secret
-from cronload.core.settings import setting
-from cronload.sources.files.unpacking import NewPath as NewPath
-from cronload.sources.files.unpacking import is_data, is_hidden
+from cronload.sources.files.unpacking import NewPath, is_data, is_hidden
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
@@ -59,8 +58,7 @@ class _Download(File):
 
     def probe(self) -> None:
         # Not HEAD, which a signed URL does not allow.
-        with open(os.devnull, "wb") as nowhere:
-            nowhere.truncate = lambda *_: 0  # type: ignore[method-assign]
+        with tempfile.TemporaryFile() as nowhere:
             headers = {"Range": "bytes=0-0", "Accept-Encoding": "identity"}
             self.http.request("GET", self.address, headers=headers, accept=[416], into=nowhere, what=self.label)
 
@@ -101,7 +99,7 @@ def find(location: str | Path | Secret, http: Http) -> Sequence[File]:
         return shown if isinstance(location, Secret) else root + re.sub(r"=[^/]*/", "=*/", name)
 
     if where.startswith("s3://"):
-        store, path = s3.filesystem(where, anonymous=not setting(s3.SECRETS[0]))
+        store, path = s3.filesystem(where)
         with _asking_s3(shown):
             root, names = _in_bucket(store, path)
         return [_Object(root + name, name, label(f"s3://{root}", name), store) for name in sorted(names, key=_order)]

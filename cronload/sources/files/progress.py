@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cronload.core.contracts import Json, Notes, Records, Traits
@@ -49,7 +50,7 @@ def new_rows(content: Content, entry: Entry, options: Files, notes: Notes) -> It
     length, digest, skip = entry.parts.get(key, (0, "", 0))
     if skip and not (_digest(content, length) == digest and _row_ends_at(content, length)):
         notes.count("files read again in full, because rows that were already loaded changed")
-        yield Traits(rereads=True)
+        yield replace(options.traits(), rereads=True)
         skip = 0
     for rows in content.rows(options, notes):
         if not skip or count + len(rows) > skip:
