@@ -11,17 +11,27 @@ from typing import Any
 from cronload.columns.kinds import FLOAT, INTEGER, TEXT, TIMESTAMP
 from cronload.core.errors import CronloadError
 from cronload.core.outcomes import RunOutcome, TaskOutcome
-
-Db = Any
+from cronload.warehouse.db import Db
 
 FORMAT = 1
 KEEP_DAYS, KEEP_RUNS = 90, 100
 TASKS_BYTES = 65_000  # just under Redshift's longest text
 _COLUMNS = {
-    "pipeline": TEXT, "id": TEXT, "status": TEXT, "triggered_by": TEXT,
-    "scheduled_utc": TIMESTAMP, "started_utc": TIMESTAMP, "finished_utc": TIMESTAMP, "url": TEXT,
-    "rows_read": INTEGER, "rows_written": INTEGER, "rows_rejected": INTEGER, "first_error": TEXT,
-    "seconds": FLOAT, "format": INTEGER, "tasks": TEXT,
+    "pipeline": TEXT,
+    "id": TEXT,
+    "status": TEXT,
+    "triggered_by": TEXT,
+    "scheduled_utc": TIMESTAMP,
+    "started_utc": TIMESTAMP,
+    "finished_utc": TIMESTAMP,
+    "url": TEXT,
+    "rows_read": INTEGER,
+    "rows_written": INTEGER,
+    "rows_rejected": INTEGER,
+    "first_error": TEXT,
+    "seconds": FLOAT,
+    "format": INTEGER,
+    "tasks": TEXT,
 }
 _HEAD = "id, pipeline, status, triggered_by, url, scheduled_utc, started_utc, finished_utc"
 _COMPLETED = "status = 'ok' and triggered_by <> 'backfill'"

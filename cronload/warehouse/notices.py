@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from cronload.columns.kinds import INTEGER, TEXT, TIMESTAMP
-from cronload.warehouse.history import Db, restored, stored
+from cronload.warehouse.db import Db
+from cronload.warehouse.history import restored, stored
 
 FORMAT = 1
 _COLUMNS = {"pipeline": TEXT, "failed_tasks": TEXT, "sent_utc": TIMESTAMP, "format": INTEGER}

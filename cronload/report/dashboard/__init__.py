@@ -1,0 +1,1 @@
+"""The web pages over the run history: rendered here, with no script, and either served or exported."""
