@@ -203,15 +203,18 @@ class Db:
         for column in columns:
             self.execute(f"alter table {table.sql} add column {self.definitions([column])}")
 
+    def drop_column(self, table: Table, name: str) -> None:
+        self.execute(f"alter table {table.sql} drop column {self.quote(name)}")
+
     def create_index(self, table: Table, name: str, columns: Sequence[str], unique: bool) -> None:
         self.execute(f"create {'unique ' * unique}index {self.quote(name)} on {table.sql} ({self.listed(columns)})")
 
     def drop_index(self, table: Table, name: str) -> None:
         self.execute(f"drop index {self.blank(table.schema, name).sql}")
 
-    def create_temporary(self, name: str, select: str, key: Sequence[Column] = ()) -> None:
+    def create_temporary(self, name: str, columns: Sequence[Column], key: Sequence[Column]) -> None:
         """It lasts until the transaction ends. `key` is what it will be joined by."""
-        self.execute(f"create temporary table {name} as {select}")
+        self.execute(f"create temporary table {name} ({self.definitions(columns)})")
         self.temporary.append(name)
 
     def prepare_to_join(self, name: str, key: Sequence[Column]) -> None:

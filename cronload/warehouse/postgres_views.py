@@ -81,7 +81,7 @@ def republish(db: Db, table: Table, select: str, view: bool) -> None:
 
 
 def _refill(db: Db, table: Table, select: str) -> None:
-    db.create_temporary("_cronload_model", select)
+    db.execute(f"create temporary table _cronload_model on commit drop as {select}")
     schema = db.query("select pg_my_temp_schema()::regnamespace::text")[0][0]
     new, old = db.inspect(schema, "_cronload_model").columns, table.columns
     stale = [name for name in old if name not in new or new[name].type != old[name].type]
