@@ -5,15 +5,17 @@ import io
 import math
 import os
 import random
+import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from email.utils import parsedate_to_datetime
+from email.utils import mktime_tz, parsedate_tz
 from http.client import responses
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urljoin, urlsplit
 
 from cronload.core.errors import CronloadError, OutOfTime, Transient
+from cronload.core.secrets import redact
 from cronload.core.settings import seconds, setting
 
 if TYPE_CHECKING:
@@ -21,7 +23,10 @@ if TYPE_CHECKING:
 
 MAX_REPLY_BYTES = 256 * 2**20
 MAX_DOWNLOAD_BYTES = 50 * 2**30
+MAX_CONNECTIONS = 16  # that are kept open to one server
 _TRIES = 6
+_TRIES_WHEN_LIMITED = 8  # their waits outlast a limit that counts by the minute
+_WORTH_A_RETRY = (408, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524)  # the last five are Cloudflare's
 _REDIRECTS = 10
 _LONGEST_WAIT = 3700  # a little over the hour in which most rate limits reset
 _ADVICE = {
@@ -44,24 +49,44 @@ class Reply:
 class HttpError(CronloadError):
     """The server said no. Its words may echo a key or a row, so they count as private."""
 
-    status = 0
+    status = 0  # stays 0 if it never answered
 
 
 def retry_after(reply: Reply) -> float | None:
     """The wait that a reply asks for before another try, or None if another try is useless."""
-    if reply.status not in (408, 429, 500, 502, 503, 504):
-        return None
+    return asked_wait(reply) if reply.status in _WORTH_A_RETRY else None
+
+
+def asked_wait(reply: Reply) -> float:
+    """The seconds of the Retry-After header, or 0 if it is missing or junk."""
     header = reply.headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header):
+        return float(header)
+    date = parsedate_tz(header)
     try:
-        return float(header) if header.isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
-    except ValueError:
+        return mktime_tz(date) - time.time() if date else 0
+    except (ValueError, OverflowError):
         return 0
 
 
 def same_origin(url: str, other: str) -> bool:
     """Whether credentials meant for `url` may go to `other`: the same host and port, or its upgrade to TLS."""
-    ours, theirs = urlsplit(url), urlsplit(other)
-    return (ours.hostname, ours.port) == (theirs.hostname, theirs.port) and theirs.scheme in (ours.scheme, "https")
+    try:
+        ours, theirs = urlsplit(url), urlsplit(other)
+        ports = {None if p.port == {"http": 80, "https": 443}.get(p.scheme) else p.port for p in (ours, theirs)}
+    except ValueError:
+        return False
+    # Parsers disagree about where a backslash ends the host, so such a URL is nobody's.
+    same_place = ours.hostname == theirs.hostname and len(ports) == 1 and "\\" not in theirs.netloc
+    return same_place and theirs.scheme in (ours.scheme, "https")
+
+
+def host(url: str) -> str:
+    """The one part of a URL that an error may show."""
+    try:
+        return urlsplit(url).hostname or "The server"
+    except ValueError:
+        return "The server"
 
 
 @dataclass(frozen=True)
@@ -87,25 +112,27 @@ class Http:
 
         Errors name `what`, or else the host: the rest of a URL may hold a key, a cursor or a row's value.
         """
-        what = what or urlsplit(url).hostname or "The server"
-        for attempt in range(1, _TRIES + 1):
+        what, tries = what or host(url), 0
+        while True:
+            tries += 1
             try:
                 reply = self._follow(method, url, params, headers, body, into, what)
             except Transient as error:
-                problem, asked = str(error), 0.0
+                problem, asked = HttpError(str(error)), 0.0
             else:
                 wait = None if reply.status < 300 else wait_for(reply)
                 if wait is None:
                     if reply.status < 300 or reply.status in accept:
                         return reply
                     raise _refusal(what, reply)
-                problem, asked = str(_refusal(what, reply)), wait
-            pause = max(asked, self.first_wait * 2 ** (attempt - 1) * random.uniform(1, 1.2))
+                problem, asked = _refusal(what, reply), wait
+            if tries >= (_TRIES_WHEN_LIMITED if problem.status == 429 else _TRIES):
+                problem.args = (f"{problem} Gave up after {tries} tries.",)
+                raise problem
+            pause = max(asked, self.first_wait * 2 ** (tries - 1) * random.uniform(1, 1.2))
             if pause > _LONGEST_WAIT or time.time() + pause > self.deadline:
-                raise OutOfTime(problem, f"A wait of {pause:.0f} s does not fit in this run.")
-            if attempt < _TRIES:
-                time.sleep(pause)
-        raise CronloadError(problem, f"Gave up after {_TRIES} tries.")
+                raise OutOfTime(str(problem), f"A wait of {pause:.0f} s does not fit in this run.")
+            time.sleep(pause)
 
     def _follow(
         self,
@@ -121,7 +148,7 @@ class Http:
             reply = self._send(method, url, params, headers, body, into, what)
             if reply.status not in (301, 302, 303, 307, 308) or "Location" not in reply.headers:
                 return reply
-            target = urljoin(reply.url, reply.headers["Location"])
+            target = resolve(reply.url, reply.headers["Location"])
             if reply.status == 303:
                 method, body = "GET", None
             if not same_origin(url, target):
@@ -157,7 +184,7 @@ class Http:
                     self._drain(response.raw, into, MAX_DOWNLOAD_BYTES, what)
                 else:
                     self._drain(response.raw, content, MAX_REPLY_BYTES, what)
-                links = {name: urljoin(response.url, link["url"]) for name, link in response.links.items()}
+                links = _links(response.url, response.headers.get("Link", ""))
                 return Reply(response.status_code, response.headers, content.getvalue(), response.url, links)
         except requests.exceptions.SSLError:
             raise CronloadError(f"{what} has a TLS certificate that is not trusted.", "Check the address.") from None
@@ -181,9 +208,25 @@ class Http:
                 raise Transient(f"{what} is sending its reply too slowly.")
 
 
+def resolve(url: str, link: str) -> str:
+    """The full address of a link in the reply from `url`."""
+    try:
+        return urljoin(url, link)
+    except ValueError as error:
+        raise CronloadError(f"{host(url)} sent a link that is not valid.", private=str(error)) from None
+
+
+def _links(url: str, header: str) -> dict[str, str]:
+    """Unlike requests' own reading, this keeps a semicolon in a URL and takes several relations to a link."""
+    found = re.findall(r'<([^<>]*)>[^<]*?;\s*rel\s*=\s*(?:"([^"]*)"|([\w.-]+))', header, re.IGNORECASE)
+    return {name: resolve(url, link) for link, quoted, bare in found for name in (quoted or bare).lower().split()}
+
+
 @functools.lru_cache(maxsize=32)
 def _session(origin: str, process: int) -> "requests.Session":
     """One warm session per server. `process` keeps a forked worker off its parent's sockets."""
+    from http.cookiejar import DefaultCookiePolicy
+
     import requests
 
     class Session(requests.Session):
@@ -195,6 +238,10 @@ def _session(origin: str, process: int) -> "requests.Session":
     # Read once here, not on each request; this also keeps ~/.netrc from replacing the declared credentials.
     session.proxies, session.verify, session.trust_env = dict(found["proxies"]), found["verify"], False
     session.headers["User-Agent"] = "cronload"
+    # A cookie would sign one source in as another that shares the server.
+    session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=MAX_CONNECTIONS))
     return session
 
 
@@ -202,7 +249,12 @@ def _refusal(what: str, reply: Reply) -> HttpError:
     error = HttpError(
         f"{what} answered {reply.status} {responses.get(reply.status, '')}".strip() + ".",
         _ADVICE.get(reply.status, "Check the request." if reply.status < 500 else "The fault is on its side."),
-        private=reply.body[:500].decode(errors="replace"),
+        private=excerpt(reply.body),
     )
     error.status = reply.status
     return error
+
+
+def excerpt(body: bytes) -> str:
+    """The start of a reply. It is redacted before it is cut, since half a key would no longer be recognized."""
+    return redact(body[:20_000].decode(errors="replace"))[:500]
