@@ -1,16 +1,18 @@
 """Column names: finding one as a user spells it, and making the legal, lasting name that a destination gets."""
 
+import difflib
 import functools
 import hashlib
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 
-from cronload.core.errors import CronloadError, suggest
+from cronload.core.errors import CronloadError
 
 NESTED = "__"  # joins a nested object's key to its parent's
 LONGEST = 63  # bytes: PostgreSQL's limit, the lowest of all destinations
 _SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
+_PERSONAL = re.compile(r"\S(?:@|%40)|(?:\d[ .()-]{0,2}){7}")
 
 
 @functools.lru_cache(maxsize=8192)
@@ -61,7 +63,16 @@ def lookup(wanted: str, columns: Collection[str]) -> str | None:
 def find(wanted: str, columns: Collection[str]) -> str:
     name = lookup(wanted, columns)
     if name is None:
-        # Only plain names are offered: a key that is not masked yet may itself be personal data.
-        plain = [name for name in columns if re.fullmatch(r"[^\W\d][\w -]*", name)]
-        raise CronloadError(f"There is no column {wanted!r}.", suggest(wanted, plain))
+        # A key that is not masked yet may itself be personal data, so only a near miss is offered in public.
+        close = difflib.get_close_matches(wanted, [name for name in columns if not _PERSONAL.search(name)], n=1)
+        raise CronloadError(
+            f"There is no column {wanted!r}.",
+            f"Did you mean {close[0]!r}?" if close else "`cronload preview` shows the columns.",
+            private=f"The columns are: {', '.join(columns)}."[:2000],
+        )
     return name
+
+
+def shown(name: str) -> str:
+    """A source's key as a message may give it. One that looks like an address or a person's number is withheld."""
+    return f"(a name of {len(name)} characters)" if _PERSONAL.search(name) else repr(name)

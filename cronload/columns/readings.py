@@ -159,8 +159,6 @@ _SPELLED = [
 def for_cells(spelling: Spelling) -> tuple[Reading, ...]:
     """Every reading that a cell may have, the preferred ones first."""
     numbers = {".": [PLAIN, POINT], ",": [COMMA]}.get(spelling.decimal or "", [PLAIN, POINT, COMMA])
-    dates = (
-        [_formatted(spelling.date_format), *ISO] if spelling.date_format else [*ISO, *_SPELLED, SHORT_YEAR]
-    )
+    dates = [_formatted(spelling.date_format), *ISO] if spelling.date_format else [*ISO, *_SPELLED, SHORT_YEAR]
     first = dates[:1] if spelling.date_format else []  # a format such as %Y%m%d beats the number that it looks like
     return (*first, _BOOLEAN, _IP_ADDRESS, *numbers, *dates[len(first) :], WITH_UNIT)

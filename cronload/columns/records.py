@@ -53,9 +53,10 @@ class Shredder:
         keys = dict.fromkeys(chain.from_iterable(objects))
         check_width(max(len(keys), len(self.paths)))
         for key in keys:
-            yield from self._columns(list(map(dict.get, objects, repeat(key))), (*path, key))
+            yield from self.columns(list(map(dict.get, objects, repeat(key))), (*path, key))
 
-    def _columns(self, values: list[Any], path: tuple[object, ...]) -> Iterator[Column]:
+    def columns(self, values: list[Any], path: tuple[object, ...]) -> Iterator[Column]:
+        """The values of one key as a column, or as several if they are objects."""
         name = self._repair(NESTED.join(map(str, path)))
         types = set(map(type, values))
         if any(issubclass(found, dict) for found in types):
@@ -236,16 +237,18 @@ def _kind_for(held: pa.DataType) -> kinds.Kind:
     return next((kind for belongs, kind in families if belongs(held)), kinds.TEXT)
 
 
-def as_dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:
-    """Rows as a user's function sees them: JSON as lists and dicts, and every exact number as int or Decimal."""
+def as_values(field: pa.Field, array: pa.Array) -> list[Any]:
+    """A column as a user's function sees it: JSON as lists and dicts, and every exact number as int or Decimal."""
     parsers: dict[kinds.Kind, Callable[[str], object]] = {
         kinds.JSON: lambda text: exact_json.decode(text.encode()),
         kinds.NUMBER: Decimal,
         kinds.UUID: uuid.UUID,
     }
-    columns = []
-    for field, array in zip(batch.schema, batch.columns, strict=True):
-        values, parse = array.to_pylist(), parsers.get(kind_of(field))
-        columns.append([None if value is None else parse(value) for value in values] if parse else values)
-    names = batch.schema.names
+    values: list[Any] = array.to_pylist()
+    parse = parsers.get(kind_of(field))
+    return [None if value is None else parse(value) for value in values] if parse else values
+
+
+def as_dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    names, columns = batch.schema.names, map(as_values, batch.schema, batch.columns)
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -182,6 +182,19 @@ def stage(records: Iterable[Records], folder: Path, notes: Notes, known: Mapping
     return stager.finish()
 
 
+def keep(rows: Rows, folder: Path) -> int:
+    """Stage rows that have their types already, and count them."""
+    folder.mkdir(parents=True)
+    count = 0
+    with pa.OSFile(str(folder / "0.arrow"), "wb") as file, pa.ipc.new_stream(file, rows.schema) as writer:
+        for batch in rows:
+            writer.write_batch(batch)
+            count += len(batch)
+    columns = {field.name: asdict(_Column(str(kind_of(field)))) for field in rows.schema}
+    (folder / _INDEX).write_text(json.dumps({"count": count, "parts": 1, "columns": columns}))
+    return count
+
+
 def _index(folder: Path) -> tuple[int, int, dict[str, _Column]]:
     index = json.loads((folder / _INDEX).read_text())
     return index["parts"], index["count"], {name: _Column(**column) for name, column in index["columns"].items()}

@@ -1,0 +1,168 @@
+"""Running the user's SQL over our tables."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from cronload.columns import kinds
+from cronload.columns.arrow import field_of, kind_of, tag_of
+from cronload.columns.names import find, shown
+from cronload.core.contracts import Rows, Run, VerbContext
+from cronload.core.errors import CronloadError
+from cronload.core.secrets import Secret
+from cronload.transforms import duck, sqltext, sqltypes, syntax
+from cronload.transforms.lazy import gathered, where
+from cronload.transforms.query import Plan, Query, describe, plan_of, query, run, unique
+from cronload.transforms.sqltext import quoted
+
+Params = Mapping[str, Any] | Callable[[Run], Mapping[str, Any]] | None
+
+
+def select(sql: str, tables: Mapping[str, Rows], params: Params, context: VerbContext) -> Query:
+    prefix = unique("p") + "_"
+    values = {prefix + name: value for name, value in _values(sql, params, context.run).items()}
+    columns = list(dict.fromkeys(name for rows in tables.values() for name in rows.schema.names))
+    matched = sqltext.match(sqltext.tidied(sql, prefix), columns)
+    plans = {table: plan_of(rows) for table, rows in tables.items()}
+    views = ", ".join(f"{quoted(table)} as ({_view(tables[table], plan, matched)})" for table, plan in plans.items())
+
+    def whole(sql: str) -> Plan:
+        return Plan.over(f"with {views} ({sql})", list(plans.values()), values)
+
+    def complaint(sql: str) -> str:
+        try:
+            describe(whole(sql), context)
+        except CronloadError as error:
+            return str(error)
+        return ""
+
+    sql = matched.sql
+    if "/" in sql:
+        with closing(duck.cursor(context)) as connection:
+            sql = syntax.dividing_exactly(connection, sql, complaint)
+    try:
+        described = describe(whole(sql), context)
+    except duck.UnknownColumn as unknown:
+        find(unknown.name, columns)  # for its suggestion
+        raise
+    outputs = list(_outputs(described, tables, matched))
+    if twice := [name for name, count in Counter(field.name for field, _ in outputs).items() if count > 1]:
+        raise CronloadError(
+            f"The SQL gives two columns called {shown(twice[0])}.", "Name one with AS, or leave it out."
+        )
+    listed = ", ".join(f"{value} as c{place}" for place, (_, value) in enumerate(outputs))
+    places = ", ".join(f"c{place}" for place in range(len(described)))
+    plan = replace(whole(sql), sql=f"select {listed} from ({whole(sql).sql}) as result({places})")
+    return query(plan, pa.schema([field for field, _ in outputs]), context)
+
+
+def _values(sql: str, params: Params, run: Run) -> dict[str, Any]:
+    given, values = params(run) if callable(params) else params or {}, {}
+    for name in sqltext.parameters(sql):
+        if name not in given:
+            raise CronloadError(f"The SQL uses ${name}, which has no value.", f"Pass params={{{name!r}: ...}}.")
+        value = given[name]
+        if isinstance(value, float) and math.isfinite(value) and "e" not in repr(value):
+            value = Decimal(repr(value))  # as a float it would round every exact number that it met
+        values[name] = value.reveal() if isinstance(value, Secret) else value
+    return values
+
+
+def _view(rows: Rows, plan: Plan, matched: sqltext.Matched) -> str:
+    """Tagged text that the SQL does not name passes through as it is."""
+    columns = [
+        f"{sqltypes.inward(rows, name, f'c{n}') if name in matched.used else f'c{n}'} as {quoted(matched.names[name])}"
+        for n, name in enumerate(rows.schema.names)
+    ]
+    return f"select {', '.join(columns) or 'c0 as _nothing'} from ({plan.sql})"
+
+
+def _outputs(
+    described: Sequence[tuple[str, Any]], tables: Mapping[str, Rows], matched: sqltext.Matched
+) -> Iterator[tuple[pa.Field, str]]:
+    sources = {spoken: name for name, spoken in matched.names.items()}
+    tagged = {field.name: kind_of(field) for rows in tables.values() for field in rows.schema if tag_of(field)}
+    for place, (spoken, held) in enumerate(described):
+        if spoken == "_nothing":
+            continue
+        for name, kind, value in sqltypes.outward(sources.get(spoken, spoken), f"c{place}", held):
+            if name in tagged and name not in matched.used and kind == kinds.TEXT:
+                kind = tagged[name]
+            elif tagged.get(name) == kinds.NUMBER and kind.name == "decimal":
+                kind, value = kinds.NUMBER, f"{value}::varchar"
+            yield field_of(name, kind), value
+
+
+def computed(rows: Rows, name: str, expression: str, params: Params, context: VerbContext) -> Rows:
+    """`rows` with one more column, from an expression that looks at one row at a time.
+
+    DuckDB gets a batch at a time, in the columns that the expression names, so it never reads ahead, order is
+    kept, and the other columns are not copied.
+    """
+    plain = Rows(rows.schema, rows.read, rows.count)
+    result = select(f"select {expression} as value from this", {"this": plain}, params, context)
+    everything = sqltext.words(expression) & {"columns", "this"} or "#" in expression
+    used = rows.schema.names if everything else sqltext.match(expression, rows.schema.names).used
+    field = result.schema.field(0).with_name(name)
+
+    def values(batch: pa.RecordBatch) -> pa.Array:
+        one = Rows(rows.schema, lambda names: iter([_with_nulls(batch, names, rows.schema)]), len(batch))
+        plan = replace(result.plan, scans=dict.fromkeys(result.plan.scans, one))
+        return pa.concat_arrays([part[0] for part in run(plan, result.schema, ["value"], context, len(batch))])
+
+    def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        needed = [column for column in dict.fromkeys([*names, *used]) if column != name]
+        for batch in filter(len, gathered(rows.read(needed))):
+            yield batch.append_column(field, values(batch)).select(list(names))
+
+    return Rows(rows.schema.append(field), read, rows.count)
+
+
+def _with_nulls(batch: pa.RecordBatch, names: Sequence[str], schema: pa.Schema) -> pa.RecordBatch:
+    """A query that needs no column still scans one, to count the rows."""
+    for name in set(names) - set(batch.schema.names):
+        batch = batch.append_column(name, pa.nulls(len(batch), schema.field(name).type))
+    return batch.select(list(names))
+
+
+def filtered(rows: Rows, condition: str, params: Params, context: VerbContext, *, row_wise: bool) -> Rows:
+    whole = select(f"select * from this where ({condition}\n)", {"this": rows}, params, context)
+    if not row_wise:
+        return whole
+    flag = unique("kept")
+    flagged = computed(rows, flag, f"({condition}\n)::boolean", params, context)
+    kept = where(flagged, flag, lambda truths: truths, hidden=True)
+    # Its SQL goes along, so that a join or an aggregate after it is still one query.
+    return Query(kept.schema, kept.read, plan=whole.plan) if whole.schema.equals(kept.schema, True) else kept
+
+
+def without_filters(sql: str, tables: Mapping[str, Rows], params: Params, context: VerbContext) -> Rows:
+    """The query's rows if it dropped none, in those of its columns that these tables are enough for."""
+    with closing(duck.cursor(context)) as connection:
+        tree = syntax.parse(connection, sql)
+        syntax.without_filters(tree)
+        top = tree["statements"][0]["node"]
+
+        def attempt(**changes: object) -> Query | None:
+            top.update(changes)
+            try:
+                return select(syntax.unparse(connection, tree), tables, params, context)
+            except CronloadError:
+                return None
+
+        if (result := attempt()) is None and (items := top.get("select_list")):
+            top["modifiers"] = [modifier for modifier in top["modifiers"] if modifier["type"] != "ORDER_MODIFIER"]
+            usable = [item for item in map(_tolerant, items) if attempt(select_list=[item])]
+            result = attempt(select_list=usable) if usable else None
+    return result or Rows(pa.schema([]), lambda _: tables["this"].read([]), tables["this"].count)
+
+
+def _tolerant(item: syntax.Node) -> syntax.Node:
+    """`* exclude (x)` fails where there is no x, and more columns do no harm here."""
+    return item | {"exclude_list": []} if item["class"] == "STAR" else item
