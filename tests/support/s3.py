@@ -46,10 +46,21 @@ def s3_server():
         identity = {"name": "loader", "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
         (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
         options = {
-            "dir": folder, "ip": "127.0.0.1", "ip.bind": "127.0.0.1", "master.telemetry": "false", **ports,
-            "master.volumeSizeLimitMB": 256, "volume.max": 100, "volume.minFreeSpace": 0,
-            "master.raftHashicorp": "true", "master.electionTimeout": "500ms", "filer.localSocket": folder / "f",
-            "s3": "true", "s3.config": folder / "s3.json", "s3.port.iceberg": 0, "s3.localSocket": folder / "s",
+            "dir": folder,
+            "ip": "127.0.0.1",
+            "ip.bind": "127.0.0.1",
+            "master.telemetry": "false",
+            **ports,
+            "master.volumeSizeLimitMB": 256,
+            "volume.max": 100,
+            "volume.minFreeSpace": 0,
+            "master.raftHashicorp": "true",
+            "master.electionTimeout": "500ms",
+            "filer.localSocket": folder / "f",
+            "s3": "true",
+            "s3.config": folder / "s3.json",
+            "s3.port.iceberg": 0,
+            "s3.localSocket": folder / "s",
         }
         command = [program("weed"), "server", *(f"-{name}={value}" for name, value in options.items())]
         with serving(command, ports["s3.port"], cwd=folder):

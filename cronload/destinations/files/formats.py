@@ -26,10 +26,20 @@ _NEEDS_QUOTES = '[",;\t\r\n]'
 
 def write_file(
     rows: Rows, path: Path, format: str, *, for_spreadsheets: bool = True, notes: Notes | None = None
-) -> None:
-    """`format` is parquet, avro, jsonl, json or csv. A column that has no type yet is written as text."""
-    schema = _typed(rows.schema)
-    batches = (batch.cast(schema) if schema != rows.schema else batch for batch in rows)
+) -> int:
+    """Write parquet, avro, jsonl, json or csv, and return the number of rows. A column with no type yet is text."""
+    schema, sizes = _typed(rows.schema), []
+
+    def typed() -> Iterator[pa.RecordBatch]:
+        for batch in rows:
+            sizes.append(len(batch))
+            yield batch if schema == rows.schema else batch.cast(schema)
+
+    _encode(typed(), schema, path, format, (notes or Notes()) if for_spreadsheets else None)
+    return sum(sizes)
+
+
+def _encode(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path, format: str, guard: Notes | None) -> None:
     with path.open("wb") as file:
         if format == "parquet":
             import pyarrow.parquet as pq
@@ -39,11 +49,10 @@ def write_file(
                 for group in ahead(_regroup(batches, ROW_GROUP_BYTES), depth=1):
                     writer.write_batch(group, row_group_size=len(group))
             return
-        file.write(_header(schema, format, for_spreadsheets))
+        file.write(_header(schema, format, guard))
         if format == "avro":
             file.writelines(_in_threads(avro.block, _regroup(batches, AVRO_BLOCK_BYTES)))
         elif format == "csv":
-            guard = (notes or Notes()) if for_spreadsheets else None
             file.writelines(_csv_lines(batch, guard) for batch in ahead(slices(batches)))
         elif format == "jsonl":
             file.writelines(_in_threads(partial(_json_lines, end="\n"), slices(batches)))
@@ -75,10 +84,10 @@ def _typed(schema: pa.Schema) -> pa.Schema:
     return pa.schema([field_of(f.name, kinds.TEXT) if pa.types.is_null(f.type) else f for f in schema])
 
 
-def _header(schema: pa.Schema, format: str, for_spreadsheets: bool) -> bytes:
+def _header(schema: pa.Schema, format: str, guard: Notes | None) -> bytes:
     if format == "csv" and schema:
         names = batch_of([(field_of(name, kinds.TEXT), pa.array([name])) for name in schema.names], 1)
-        return bytes(_csv_lines(names, Notes() if for_spreadsheets else None))
+        return bytes(_csv_lines(names, guard))
     return avro.header(schema) if format == "avro" else b"[\n" * (format == "json")
 
 

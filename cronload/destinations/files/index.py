@@ -1,0 +1,108 @@
+"""Dropping the rows that a folder already holds, for a source that reads its recent rows again.
+
+Beside the data lies a compressed index of each row's key and cursor value. Its older files are sealed, and are opened
+only for a read that reaches back to them, so a commit costs as much as the look-back window and no more.
+"""
+
+import bisect
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cronload.core.contracts import Load, Rows
+from cronload.core.errors import CronloadError
+from cronload.destinations.files.formats import read_parquet, write_file
+from cronload.destinations.files.manifest import Manifest
+from cronload.destinations.files.stores import Store
+from cronload.destinations.spelling import identities, slices
+from cronload.destinations.window import position, positions
+
+SEAL_ROWS = 20_000
+WHOLE_ROW = ("*",)
+_READ = pa.schema({"n": pa.int64(), "id": pa.string(), "place": pa.float64()})
+
+
+def unseen(rows: Rows, load: Load, manifest: Manifest, store: Store, scratch: Path, new: dict[str, Path]) -> Rows:
+    """The rows that are not in the index. They are added to it, in `manifest` and in files put in `new`."""
+    key, cursor = load.traits.key, load.traits.cursor
+    by = tuple(sorted({*key, cursor})) if key and cursor and len(key) < len(rows.schema) else WHOLE_ROW
+    if manifest.files and manifest.indexed_by != by:
+        raise _cannot_tell("its rows were written with another key or cursor column, or with none")
+    manifest.indexed_by = by
+    write_file(Rows(_READ, lambda _: _identified(rows, load, by)), scratch / "read", "parquet")
+    lowest = position(load.rereads_from)
+    wanted = [name for name, below in manifest.index.items() if below is None or lowest is None or lowest < below]
+    held = {name: store.fetch(name, scratch) for name in wanted}
+    if not all(held.values()):
+        raise _cannot_tell("a file of its index is missing")
+    unsealed = [name for name, below in manifest.index.items() if below is None]
+
+    settings = {"memory_limit": "256MB", "threads": 2, "temp_directory": str(scratch / "spill")}
+    with duckdb.connect(config={**settings, "autoinstall_known_extensions": False}) as db:
+
+        def entries(names: Sequence[str]) -> str:
+            files = ", ".join(_literal(held[name]) for name in names)
+            return (
+                f"(select id, place from read_parquet([{files}]))" if names else "(select id, place from read limit 0)"
+            )
+
+        def keep(select: str, name: str) -> int:
+            options = "format parquet, compression zstd, parquet_version v2"
+            return int(db.execute(f"copy ({select}) to {_literal(scratch / name)} ({options})").fetchall()[0][0])
+
+        identity = "md5(id)" if by == WHOLE_ROW else "id"
+        db.execute(
+            f"create view read as select n, {identity} id, place from read_parquet({_literal(scratch / 'read')})"
+        )
+        db.execute(
+            "create table fresh as select min(n) n, id, min(place) place "
+            f"from read anti join {entries(wanted)} using (id) group by id"
+        )
+        repeated = keep("select n from read anti join fresh using (n) order by n", "repeats")
+        [(count,)] = db.execute("select count(*) from fresh").fetchall()
+        if count:
+            every = f"(from {entries(unsealed)} union all select id, place from fresh)"
+            bound = position(load.next_rereads_from)
+            old = "false" if bound is None else f"coalesce(place < '{bound!r}'::double, false)"
+            seal = db.execute(f"select count(*) from {every} where {old}").fetchall()[0][0] >= SEAL_ROWS
+            manifest.index = {name: below for name, below in manifest.index.items() if below is not None}
+            for condition, below in [(old, bound), (f"not {old}", None)] if seal else [("true", None)]:
+                name = f"_cronload_index-{uuid.uuid4().hex[:12]}"
+                keep(f"from {every} where {condition} order by id", name)
+                manifest.index[name], new[name] = below, scratch / name
+    return Rows(rows.schema, lambda names: _without(rows, names, scratch / "repeats"), count) if repeated else rows
+
+
+def _cannot_tell(reason: str) -> CronloadError:
+    return CronloadError(
+        f"The source gives some rows again, and the folder cannot tell which it holds: {reason}.",
+        "Undo the change, write to a new folder, or run once with --drop to discard the stored rows.",
+    )
+
+
+def _literal(path: Path | None) -> str:
+    return "'" + str(path).replace("'", "''") + "'"
+
+
+def _identified(rows: Rows, load: Load, by: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    done, like = 0, load.rereads_from if load.next_rereads_from is None else load.next_rereads_from
+    for batch in slices(rows if by == WHOLE_ROW else rows.read(by)):
+        columns = [pa.arange(done, done + len(batch)), identities(batch), positions(batch, load.traits.cursor, like)]
+        yield pa.record_batch(columns, schema=_READ)
+        done += len(batch)
+
+
+def _without(rows: Rows, names: Sequence[str], repeats: Path) -> Iterator[pa.RecordBatch]:
+    """`repeats` holds row numbers, in order."""
+    more, numbers, done = read_parquet([repeats]), pa.array([], pa.int64()), 0
+    for batch in rows.read(names):
+        while len(numbers) < len(batch) and (some := next(more, None)) is not None:
+            numbers = pa.concat_arrays([numbers, some[0]])
+        here = bisect.bisect_left(numbers, done + len(batch), key=lambda number: number.as_py())
+        if here < len(batch):
+            yield batch.filter(pc.invert(pc.is_in(pa.arange(done, done + len(batch)), numbers[:here])))
+        numbers, done = numbers[here:], done + len(batch)
