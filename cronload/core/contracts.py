@@ -138,7 +138,7 @@ class Source(Part):
 class VerbContext:
     run: Run
     notes: Notes
-    folder: Path  # private, this verb's own, and kept until the run ends
+    folder: Path  # private, and this verb's own; only its whole output may be staged in `folder / "table"`
     known: Mapping[str, str] = field(default_factory=dict)  # the types that its Python function gave on earlier runs
     incremental: bool = False  # the input holds only what is new
 

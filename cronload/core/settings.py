@@ -11,6 +11,7 @@ from cronload.core.errors import CronloadError
 
 WORKFLOW = Path(".github/workflows/etl.yml")
 Duration = str | float | timedelta
+asked_for: set[str] = set()  # by `env`, so that the workflow can pass them on
 
 # `CI` alone says nothing about whether the disk is kept, so each platform is known by its own variable.
 _RUNNERS = {"GITHUB_ACTIONS": "GitHub", "GITLAB_CI": "GitLab", "BITBUCKET_BUILD_NUMBER": "Bitbucket"}
@@ -41,6 +42,7 @@ def env(name: str, default: str = ...) -> str: ...
 def env(name: str, default: None) -> str | None: ...
 def env(name: str, default: object = ...) -> object:
     """Read a plain setting now. Without a default, an unset one is an error."""
+    asked_for.add(name)
     value = setting(name) or default
     if value is ...:
         place = f"Add the line `{name}: ${{{{ vars.{name} }}}}` under the job's `env:` in {WORKFLOW}, and the variable"
@@ -54,6 +56,12 @@ def env(name: str, default: object = ...) -> object:
 def runner() -> str | None:
     """The platform whose throwaway machine this is, if any."""
     return next((platform for variable, platform in _RUNNERS.items() if setting(variable)), None)
+
+
+def job_url() -> str:
+    """The page of the CI job that this is, if it is one."""
+    github = [setting(f"GITHUB_{name}") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID")]
+    return "{}/{}/actions/runs/{}".format(*github) if all(github) else setting("CI_JOB_URL") or ""
 
 
 def logs_may_be_public() -> bool:
