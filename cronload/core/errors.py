@@ -68,8 +68,8 @@ def require(module: str, package: str) -> Any:
 def users_line(frames: Iterable[tuple[FrameType, int]]) -> str:
     """`file:line` of the first of these frames that is in the user's own code, or nothing."""
     for frame, line in frames:
-        if not frame.f_code.co_filename.startswith(_NOT_THE_USERS):
-            path = Path(frame.f_code.co_filename)
+        path = Path(frame.f_code.co_filename)
+        if path.suffix not in (".pyx", ".pxi") and not frame.f_code.co_filename.startswith(_NOT_THE_USERS):
             return f"{path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}:{line}"
     return ""
 
