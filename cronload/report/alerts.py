@@ -58,7 +58,9 @@ def news(
     failing, other = [], []
     changes: dict[str, Notice | None] = {}
     is_due = False
-    for outcome in outcomes:
+    # A run that catches up has many outcomes for one pipeline. Its last failure speaks for it, or else its last.
+    telling = {outcome.pipeline: outcome for outcome in sorted(outcomes, key=lambda one: one.status == "failed")}
+    for outcome in telling.values():
         name, last = outcome.pipeline, told.get(outcome.pipeline)
         age = outcome.finished - last.sent if last else timedelta.max
         if outcome.status == "failed":

@@ -160,7 +160,7 @@ def heartbeat() -> None:
 def probe_heartbeat() -> None:
     """Any request for the URL itself would count as a beat, so only its server is tried."""
     server = urljoin(Secret("HEARTBEAT_URL").reveal(), "/")
-    _http().request("OPTIONS", server, accept=range(600), wait_for=lambda _: None, what="HEARTBEAT_URL")
+    _http().request("HEAD", server, accept=range(600), wait_for=lambda _: None, what="HEARTBEAT_URL")
 
 
 def _http() -> Http:

@@ -1,6 +1,8 @@
 """How each pipeline stands now, from its file and its history. `status` and the dashboard both show this."""
 
+import io
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
@@ -46,10 +48,10 @@ class Standing:
 
 
 def read_plans() -> Plans:
-    """This runs the pipeline files."""
-    return {
-        one.name: one.pipeline.schedule if one.pipeline and not one.error else redact(one.error) for one in discover()
-    }
+    """This runs the pipeline files. What they print is dropped, since it would spoil `status --json`."""
+    with redirect_stdout(io.StringIO()):
+        found = discover()
+    return {one.name: one.pipeline.schedule if one.pipeline and not one.error else redact(one.error) for one in found}
 
 
 def standings(db: Db, plans: Plans, only: str | None = None) -> list[Standing]:

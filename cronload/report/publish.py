@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,6 +12,7 @@ from cronload.core.settings import runner, setting
 from cronload.report import alerts, volume
 from cronload.report.text import plain
 from cronload.warehouse import history, notices
+from cronload.warehouse.connect import connect
 
 # Seconds to wait for the database. After a failure it is often the cause, and the run has already waited for it.
 PATIENCE, PATIENCE_AFTER_FAILURE = 120, 10
@@ -52,8 +52,6 @@ def publish(outcomes: list[RunOutcome], *, remembered: Collection[str]) -> list[
 
 
 def _remember(outcomes: Sequence[RunOutcome], past: _Past) -> None:
-    from cronload.warehouse.connect import connect
-
     with connect() as db:
         for outcome in outcomes:
             history.record(db, outcome)
@@ -103,26 +101,27 @@ def _alert(outcomes: Sequence[RunOutcome], past: _Past, remembered: Collection[s
         _told_here.pop(name, None)
         _told_here.update({name: notice} if notice else {})
     if past.reached and (kept := {name: notice for name, notice in changes.items() if name in remembered}):
-        from cronload.warehouse.connect import connect
-
         with _noting(problems, "The alert was sent, but that could not be stored"), connect() as db:
             notices.save(db, kept)
 
 
 def _within(seconds: float, work: Callable[[], None]) -> None:
     """Give up on `work` after so long. A driver that waits for a silent server cannot be interrupted, only left."""
-    done: Future[None] = Future()
+    errors: list[Exception] = []
 
     def attempt() -> None:
         try:
-            done.set_result(work())
+            work()
         except Exception as error:
-            done.set_exception(error)
+            errors.append(error)
 
-    threading.Thread(target=attempt, daemon=True).start()
-    if not wait([done], seconds).done:
+    thread = threading.Thread(target=attempt, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if thread.is_alive():
         raise CronloadError(f"The database did not answer within {seconds:g} s.")
-    done.result()
+    if errors:
+        raise errors[0]
 
 
 @contextmanager

@@ -11,7 +11,7 @@ _BYTES = 900_000  # GitHub drops a summary of more than 1 MiB
 _ANNOTATIONS = 10  # and shows no more errors than this for a step
 _ROWS, _REMARKS = 100, 20
 _SIGNS = {"ok": "✅", "partial": "⏳", "failed": "❌", "blocked": "⛔", "skipped": "➖"}
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)")
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w+-]+:|//)")
 
 
 def summary(outcomes: Sequence[RunOutcome], flags: Mapping[str, str], minutes: int | None) -> str:

@@ -21,9 +21,10 @@ def plain(text: str) -> str:
 
 def verdict(outcomes: Sequence[RunOutcome]) -> str:
     """A whole run in a few words, which name its worst outcome."""
+    total = len({outcome.pipeline for outcome in outcomes})
     for status in ("failed", "blocked", "partial", "ok"):
-        if names := [outcome.pipeline for outcome in outcomes if outcome.status == status]:
-            share = f"{len(names)} of {len(outcomes)}" if len(names) < len(outcomes) else f"All {len(names)}"
+        if names := sorted({outcome.pipeline for outcome in outcomes if outcome.status == status}):
+            share = f"{len(names)} of {total}" if len(names) < total else f"All {len(names)}"
             subject = names[0] if len(names) == 1 else f"{share} pipelines"
             return f"{subject} {WORDS[status]}"
     return "Nothing was due"

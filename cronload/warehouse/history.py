@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 from typing import Any
 
 from cronload.columns.kinds import FLOAT, INTEGER, TEXT, TIMESTAMP
@@ -34,6 +35,7 @@ _COLUMNS = {
     "tasks": TEXT,
 }
 _HEAD = "id, pipeline, status, triggered_by, url, scheduled_utc, started_utc, finished_utc"
+_ALWAYS = ("name", "kind", "status")  # the other facts of a task are left out when they are empty
 _COMPLETED = "status = 'ok' and triggered_by <> 'backfill'"
 
 
@@ -67,7 +69,8 @@ def record(db: Db, outcome: RunOutcome) -> None:
         *(stored(outcome.scheduled_for), stored(outcome.started), stored(outcome.finished), outcome.url),
         *(outcome.read, outcome.written, sum(task.rejected for task in outcome.tasks)),
         next((_storable(f"{task.name}: {task.error}")[:2000] for task in outcome.failures), ""),
-        *(round((outcome.finished - outcome.started).total_seconds(), 3), FORMAT, _packed(outcome.tasks)),
+        *(round((outcome.finished - outcome.started).total_seconds(), 3), FORMAT),
+        _packed(outcome.tasks, must_fit=db.address.dialect == "redshift"),
     ]
     # The nested `from (...)` is for MySQL, which otherwise cannot read the table that it deletes from.
     newest = f"select started_utc from {table} where pipeline = ? order by started_utc desc limit {KEEP_RUNS}"
@@ -110,7 +113,8 @@ def recent(db: Db, limit: int, pipeline: str | None = None) -> dict[str, list[En
     ranked = f"select {columns}, {place} from {{runs}}" + " where pipeline = ?" * len(only)
     found: dict[str, list[Entry]] = {}
     for row in _select(db, f"select {columns} from ({ranked}) ranked where place <= {limit:d} order by place", *only):
-        found.setdefault(row[1], []).append(Entry(*[*row[:5], *map(restored, row[5:8]), *row[8:]]))
+        facts: list[Any] = [*row[:5], *map(restored, row[5:8]), *row[8:]]
+        found.setdefault(row[1], []).append(Entry(*facts))
     return found
 
 
@@ -151,27 +155,19 @@ def _storable(text: str) -> str:
     return text.replace("\0", " ").encode(errors="replace").decode()
 
 
-def _packed(tasks: list[TaskOutcome]) -> str:
-    """The tasks as JSON. Past the size limit, logs go first, then the last tasks that did not fail."""
+def _packed(tasks: list[TaskOutcome], must_fit: bool) -> str:
+    """The tasks as JSON. A large run loses most logs and, where it must fit, the last tasks that did not fail."""
     texts = [_task_json(task) for task in tasks]
-    for keep_failed_logs in (True, False):
-        if sum(map(len, texts)) + len(texts) > TASKS_BYTES:
-            texts = [_task_json(_shortened(task, keep_failed_logs)) for task in tasks]
-    room, kept = TASKS_BYTES, []
-    for index in sorted(range(len(tasks)), key=lambda index: tasks[index].status != "failed"):
-        room -= len(texts[index]) + 1
-        kept += [index] * (room >= 0)
-    return f"[{','.join(texts[index] for index in sorted(kept))}]"
-
-
-def _shortened(task: TaskOutcome, keep_failed_log: bool) -> TaskOutcome:
-    log = task.log[-20:] if keep_failed_log and task.status == "failed" else []
-    return replace(
-        task, log=log, error=task.error[:2000], notes=task.notes[:20], schema_changes=task.schema_changes[:50]
-    )
+    if sum(map(len, texts)) + len(texts) > TASKS_BYTES:
+        ends = ([line[:200] for line in task.log[-20:]] if task.status == "failed" else [] for task in tasks)
+        texts = [_task_json(replace(task, log=end)) for task, end in zip(tasks, ends, strict=True)]
+    if must_fit:
+        order = sorted(range(len(tasks)), key=lambda index: tasks[index].status != "failed")
+        sizes = accumulate(len(texts[index]) + 1 for index in order)
+        texts = [texts[index] for index in sorted(order[: sum(size <= TASKS_BYTES for size in sizes)])]
+    return f"[{','.join(texts)}]"
 
 
 def _task_json(task: TaskOutcome) -> str:
-    facts = asdict(task) | {"started": round(task.started, 3), "seconds": round(task.seconds, 3)}
-    required = [field.name for field in fields(task)][:3]
-    return json.dumps({name: fact for name, fact in facts.items() if fact or name in required}, separators=(",", ":"))
+    facts = vars(task) | {"started": round(task.started, 3), "seconds": round(task.seconds, 3)}
+    return json.dumps({name: fact for name, fact in facts.items() if fact or name in _ALWAYS}, separators=(",", ":"))

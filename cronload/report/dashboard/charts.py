@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from graphlib import TopologicalSorter
+from itertools import pairwise
 from statistics import fmean
 
 from cronload.core.outcomes import RunOutcome, TaskOutcome
@@ -82,6 +83,8 @@ def graph(tasks: Sequence[TaskOutcome]) -> Html:
     for name in TopologicalSorter(waits).static_order():
         if name in waits:
             depth[name] = max((depth[other] + 1 for other in waits[name] if other in depth), default=0)
+    for name in (name for name in waits if not waits[name]):  # a source moves up to its first reader
+        depth[name] = min((depth[other] - 1 for other in waits if name in waits[other]), default=0)
     columns, level = defaultdict[int, list[str]](list), dict[str, float]()
     for name in waits:
         columns[depth[name]].append(name)
@@ -93,15 +96,21 @@ def graph(tasks: Sequence[TaskOutcome]) -> Html:
             free = level[name] + 1
     at = {name: (depth[name] * _ACROSS + 1, round(level[name] * _DOWN) + 1) for name in waits}
     edges = [_edge(at[other], at[name]) for name in waits for other in waits[name] if other in at]
-    width, height = max(x for x, _ in at.values()) + _WIDTH + 1, max(y for _, y in at.values()) + _HEIGHT + 1
+    width, height = max(x for x, _ in at.values()) + _WIDTH + 1, max(y for _, y in at.values()) + _DOWN
     picture = tag("svg.graph", edges, [_node(task, *at[task.name]) for task in shown], width=width, height=height)
     return tag("div", tag("div.scroll", picture), _left_out(len(tasks) - len(shown)))
 
 
 def _edge(source: tuple[int, int], target: tuple[int, int]) -> Html:
     (x1, y1), (x2, y2) = (source[0] + _WIDTH, source[1] + _HEIGHT // 2), (target[0] - 2, target[1] + _HEIGHT // 2)
-    bend = (_ACROSS - _WIDTH) // 2 + 4
-    return tag("path.edge", d=f"M{x1} {y1}C{x1 + bend} {y1} {x2 - bend} {y2} {x2} {y2}m-5 -4l5 4l-5 4")
+    gap = _ACROSS - _WIDTH
+    # An arrow that skips a column runs in the gutter under its row, so that it is not hidden behind other tasks.
+    gutter = y1 + _DOWN // 2
+    stops = [(x1, y1), *[(x1 + gap, gutter), (x2 - gap, gutter)] * (x2 - x1 > _ACROSS), (x2, y2)]
+    curves = "".join(
+        f"C{(x + to_x) // 2} {y} {(x + to_x) // 2} {to_y} {to_x} {to_y}" for (x, y), (to_x, to_y) in pairwise(stops)
+    )
+    return tag("path.edge", d=f"M{x1} {y1}{curves}m-5 -4l5 4l-5 4")
 
 
 def _node(task: TaskOutcome, x: int, y: int) -> Html:

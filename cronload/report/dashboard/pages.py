@@ -135,7 +135,7 @@ def _cursors(site: Site, db: Db, name: str) -> Html:
 
 def run(site: Site, outcome: RunOutcome) -> str:
     name, title, url = outcome.pipeline, f"{outcome.started:%b %d, %H:%M}", web_link(outcome.url)
-    about = [f"{outcome.trigger.capitalize()} run for {moment(outcome.scheduled_for)}"]
+    about = [f"For {moment(outcome.scheduled_for)} · {outcome.trigger}"]
     about += [" · ", tag("a", "Open the job", href=url, rel="noreferrer")] if url else []
     facts = {
         "Took": duration(_seconds(outcome)),

@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote
 
 from cronload.core.errors import CronloadError, explain
 from cronload.report.dashboard import pages
@@ -126,7 +126,7 @@ class _Handler(BaseHTTPRequestHandler):
                 return self._refuse(404, "Nothing was started", "There is no such run.")
             options = ["--at", run.scheduled_for.isoformat()]
         self.server.start(name, options)
-        return self._send(303, "", Location=address("pipeline", name))
+        return self._send(303, "", Location=quote(address("pipeline", name)))
 
     def _refuse(self, status: int, title: str, text: str) -> None:
         self._send(status, pages.trouble(Site({}, self.server.token), title, text))

@@ -1,10 +1,11 @@
 """What all pages share: their addresses, their frame, and whether they are served or exported."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from cronload.report.health import TONES, Plans
 from cronload.report.markup import Html, document, tag
@@ -21,12 +22,13 @@ _ICON = (
 
 def address(*parts: object) -> str:
     """A page's file name, which is safe whatever the parts hold. It is the same in the server and in an export."""
-    encoded = (quote(str(part), safe="").replace("~", "%7E").replace(".", "%2E").replace("%", "~") for part in parts)
+    encoded = (re.sub(r"[^\w-]", lambda found: f"~{ord(found[0]):x}~", str(part)) for part in parts)
     return ".".join([*encoded, "html"])
 
 
 def parts_of(name: str) -> list[str]:
-    return [unquote(part.replace("~", "%")) for part in name.removesuffix(".html").split(".")]
+    parts = unquote(name).removesuffix(".html").split(".")
+    return [re.sub(r"~((?:10|[0-9a-f])?[0-9a-f]{1,4})~", lambda found: chr(int(found[1], 16)), part) for part in parts]
 
 
 @dataclass(frozen=True)
