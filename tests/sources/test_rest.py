@@ -55,6 +55,7 @@ def test_records(api, reply, options, rows):
         ({"data": {"items": [1]}, "marker@x.example": []}, {"records": "data.item"}, r'"data.items" \(a list of 1'),
         ({"users": {"marker": {"a": 1}, "bob": {"a": 2}}}, {"records": "x"}, r'found: "users" \(one object'),
         ({"data": None}, {"records": "data.items"}, "nothing at records="),
+        ({"data": {"items": [{"a": 1}], "next": None}}, {"records": "data"}, '"data.items"'),
         ({"message": "marker"}, {}, "say where its rows are"),
         ({"items": "marker"}, {"records": "items"}, "text of 6 characters"),
         ({"error": "marker"}, {"records": "."}, "reports an error"),

@@ -15,7 +15,7 @@ from cronload.sources.cursor import CursorSource
 from cronload.sources.rest import reading
 from cronload.sources.rest.auth import Auth
 from cronload.sources.rest.client import interval, placeholders
-from cronload.sources.rest.pages import Pages
+from cronload.sources.rest.pages import CHOICES, Pages
 
 
 @dataclass(frozen=True)
@@ -53,69 +53,54 @@ class Rest(CursorSource):
             one_of("method", self.method.upper(), ("GET", "POST"))
         if self.rate_limit is not None:
             interval(self.rate_limit)
-        # No message quotes a value: one in the wrong place may well be a token.
-        for wrong, message in self._mistakes():
-            if wrong:
-                raise CronloadError(message)
+        for mistake in self._mistakes():
+            raise CronloadError(mistake)
 
-    def _mistakes(self) -> Iterator[tuple[object, str]]:
-        yield (
-            not isinstance(self.url, Secret) and not re.match(r"(?i)https?://[^/]", str(self.url)),
-            ("Rest() takes a full address that starts with https://, or a secret() that holds one."),
-        )
-        yield (
-            not isinstance(self.auth, Auth | None),
-            ('auth= takes sources.Bearer, Basic, ApiKey or OAuth2, like sources.Bearer(secret("TOKEN")).'),
-        )
-        yield (
-            self.pages is not False and not isinstance(self.pages, Pages | None),
-            ("pages= takes sources.LinkPages(), NextUrlPages(...), TokenPages(...), NumberedPages() or OffsetPages()."),
-        )
+    def _mistakes(self) -> Iterator[str]:
+        """No message quotes a value: one in the wrong place may well be a token."""
+        if not isinstance(self.url, Secret) and not re.match(r"(?i)https?://[^/]", str(self.url)):
+            yield "Rest() takes a full address that starts with https://, or a secret() that holds one."
+        if not isinstance(self.auth, Auth | None):
+            yield 'auth= takes sources.Bearer, Basic, ApiKey or OAuth2, like sources.Bearer(secret("TOKEN")).'
+        if self.pages is not False and not isinstance(self.pages, Pages | None):
+            yield f"pages= takes {CHOICES}."
         for name in ("params", "body", "headers", "each"):
             value = getattr(self, name)
-            computed = callable(value) and name in ("params", "body")
-            yield not isinstance(value, Mapping | None) and not computed, f"{name}= takes a dict."
-        yield (
-            not isinstance(self.records, str | None) and not callable(self.records),
-            ('records= takes a path such as "data.items", or a function of the reply.'),
-        )
-        yield self.keyed_by and self.parallel_arrays, "Give either keyed_by= or parallel_arrays=."
-        yield (
-            any(not isinstance(values, list | tuple | range) for values in (self.each or {}).values()),
-            ('each= takes a list for every name, like each={"city": ["Oslo", "Lima"]}.'),
-        )
-        yield (
-            not self.cursor and (self.cursor_param or self.until_param or self.cursor_format),
-            ("cursor_param=, until_param= and cursor_format= are about a cursor. Name its column with cursor=."),
-        )
-        yield not isinstance(self.max_pages, int) or self.max_pages < 1, "max_pages= takes a number, 1 or more."
-        yield (
-            self.concurrency not in range(1, MAX_CONNECTIONS + 1),
-            (f"concurrency= takes a number from 1 to {MAX_CONNECTIONS}."),
-        )
-        yield (
-            self.concurrency > 1 and not (self.each or self.parent or (self.pages and self.pages.numbered)),
-            ("concurrency= needs NumberedPages, OffsetPages, each= or parent=: other pages can only come one by one."),
-        )
-        yield self.missing_ok and not (self.each or self.parent), "missing_ok= is for each= and parent=."
-        unfilled = [name for name in placeholders(self.url) if name not in (self.each or {})]
+            if not isinstance(value, Mapping | None) and not (callable(value) and name in ("params", "body")):
+                yield f"{name}= takes a dict."
+        if not isinstance(self.records, str | None) and not callable(self.records):
+            yield 'records= takes a path such as "data.items", or a function of the reply.'
+        if self.keyed_by and self.parallel_arrays:
+            yield "Give either keyed_by= or parallel_arrays=."
+        if any(not isinstance(values, list | tuple | range) for values in (self.each or {}).values()):
+            yield 'each= takes a list for every name, like each={"city": ["Oslo", "Lima"]}.'
+        if not self.cursor and (self.cursor_param or self.until_param or self.cursor_format):
+            yield "cursor_param=, until_param= and cursor_format= are about a cursor. Name its column with cursor=."
+        if not isinstance(self.max_pages, int) or self.max_pages < 1:
+            yield "max_pages= takes a number, 1 or more."
+        if self.concurrency not in range(1, MAX_CONNECTIONS + 1):
+            yield f"concurrency= takes a number from 1 to {MAX_CONNECTIONS}."
+        if self.concurrency > 1 and not (self.each or self.parent or (self.pages and self.pages.numbered)):
+            yield "concurrency= needs NumberedPages, OffsetPages, each= or parent=: other pages come only one by one."
+        if self.missing_ok and not (self.each or self.parent):
+            yield "missing_ok= is for each= and parent=."
         if self.parent is None:
-            yield unfilled, "The address has a {name} that nothing fills. Give its values with each= or parent=."
-        else:
-            yield not isinstance(self.parent, Rest), "parent= takes another sources.Rest(...)."
-            yield (
-                self.parent.cursor,
-                ("A parent cannot have a cursor, as new rows under an unchanged parent would be lost. Remove it."),
-            )
-            yield not self.parent_fields(), "With parent=, put a field of its rows in the address, like /orders/{id}."
+            if set(placeholders(self.url)) - set(self.each or {}):
+                yield "The address has a {name} that nothing fills. Give its values with each= or parent=."
+        elif not isinstance(self.parent, Rest):
+            yield "parent= takes another sources.Rest(...)."
+        elif self.parent.cursor:
+            yield "A parent cannot have a cursor, as new rows under an unchanged parent would be lost. Remove it."
+        elif not self.parent_fields():
+            yield "With parent=, put a field of its rows in the address, like /orders/{id}."
 
     def parent_fields(self) -> list[str]:
         """The placeholders that a parent's row fills."""
         return [name for name in placeholders(self.url, self.params, self.body) if name not in (self.each or {})]
 
     def secrets(self) -> list[str]:
-        parts = [part.secrets() for part in (super(), self.auth, self.parent) if part]
-        return list(dict.fromkeys(name for names in parts for name in names))
+        inner = [name for part in (self.auth, self.parent) if part for name in part.secrets()]
+        return list(dict.fromkeys(super().secrets() + inner))
 
     def probe(self) -> None:
         reading.probe(self)

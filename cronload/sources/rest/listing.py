@@ -10,7 +10,7 @@ from cronload.core import exact_json
 from cronload.core.contracts import Json
 from cronload.core.errors import CronloadError
 from cronload.sources.rest.client import Client, Values
-from cronload.sources.rest.pages import NumberedPages
+from cronload.sources.rest.pages import CHOICES, NumberedPages
 from cronload.sources.rest.replies import Page, Row
 
 MAX_EMPTY_PAGES = 1000  # in a row
@@ -51,8 +51,7 @@ def listing(
         if pages is None and (sign := page.shows_more(totals=True)):
             raise CronloadError(
                 f"{client.what} has more pages, as its {sign} shows, but pages= is not set.",
-                "Set it to sources.LinkPages(), NextUrlPages(...), TokenPages(...), NumberedPages() or OffsetPages(), "
-                "or to False if the first page is all that you want.",
+                f"Set it to {CHOICES}, or to False if the first page is all that you want.",
             )
         yield Part(page.rows, None, 1, last=True)
         return

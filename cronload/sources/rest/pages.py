@@ -8,6 +8,8 @@ from cronload.core.errors import CronloadError, shape
 from cronload.core.http import resolve
 from cronload.sources.rest.replies import MISSING, NO_NEXT, Page, dig
 
+CHOICES = "sources.LinkPages(), NextUrlPages(...), TokenPages(...), NumberedPages() or OffsetPages()"
+
 
 class Pages:
     linked: ClassVar[bool] = False  # a position is a URL
@@ -111,11 +113,11 @@ class NumberedPages(Pages):
     def after(self, position: Json, page: Page) -> Json:
         # A short page is no sign of the end, since servers cap the size that is asked for.
         no_next = "next" in page.signs and page.sign("next") in NO_NEXT
-        ended = not page.rows or no_next or self.is_past_end(position + 1, page)
+        ended = not page.rows or (self.is_past_end(position + 1, page) if page.sign("pages") else no_next)
         return position + self.step(page) if page.flag or (page.flag is None and not ended) else None
 
     def is_past_end(self, position: int, page: Page) -> bool:
-        return bool(page.sign("pages")) and position - self.start >= page.sign("pages")
+        return bool(page.sign("pages")) and position > page.sign("pages")
 
 
 @dataclass(frozen=True)

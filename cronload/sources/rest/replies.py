@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 MISSING: Any = object()
-NO_NEXT = (MISSING, None, "", 0, "0", {})
+NO_NEXT: tuple[object, ...] = (MISSING, None, "", 0, "0", {})
 
 # Names are compared in lower case, without punctuation.
 _WRAPPER = re.compile(r"(response)?meta(data)?|paging|pagination|page(s|info)?|links|info|cursors?")
+_PAGE_SIZE = re.compile(r"limit|offset|perpage|(page)?size|prev(ious)?")
 _SIGNS = {
     "more": re.compile(r"(has)?more(pages|items|results|records)?|hasnext(page)?"),
     "last": re.compile(r"(is)?last(page)?"),
@@ -64,15 +65,12 @@ class Page:
         try:
             with about(f"The reply of {what}"):
                 body = exact_json.decode(reply.body.removeprefix(b"\xef\xbb\xbf"), notes.count)
-                *around, found = (
-                    [body, rest.records(body)] if callable(rest.records) else _steps(body, rest.records or ".")
-                )
+                records = rest.records or "."
+                *around, found = [body, records(body)] if callable(records) else _steps(body, records)
                 found = list(found) if isinstance(found, Iterator) else found
                 # Where the whole reply is the row, or a function took rows from it, "error" may be data.
-                if _reports_error(body) and not (_is_row(rest, body) or (callable(rest.records) and found)):
-                    raise CronloadError(
-                        f"It has the status {reply.status}, but reports an error.", "Check the request."
-                    )
+                if _reports_error(body) and not (_is_row(rest, body) or (callable(records) and found)):
+                    raise CronloadError(f"Its status is {reply.status}, but it reports an error.", "Check the request.")
                 return cls(reply, body, _rows(rest, body, found), around[::-1])
         except CronloadError as error:
             error.private = error.private or excerpt(reply.body)
@@ -89,9 +87,8 @@ class Page:
             value = int(value) if isinstance(value, str) and re.fullmatch("[0-9]{1,15}", value) else value
             sorts = {bool: ("more", "last"), int: ("next", "pages", "total"), list: ()}.get(type(value), ("next",))
             for sort in sorts:
-                if _SIGNS[sort].fullmatch(_plain(name)) and (
-                    sort not in signs or (signs[sort][1] in NO_NEXT and sort == "next")
-                ):
+                undecided = sort not in signs or (sort == "next" and signs[sort][1] in NO_NEXT)
+                if undecided and _SIGNS[sort].fullmatch(_plain(name)):
                     signs[sort] = name, value
         return signs
 
@@ -101,7 +98,7 @@ class Page:
     @property
     def flag(self) -> bool | None:
         """What a field such as has_more says, if there is one."""
-        return not self.sign("last") if "last" in self.signs and "more" not in self.signs else self.sign("more")  # type: ignore[no-any-return]
+        return not self.sign("last") if "last" in self.signs and "more" not in self.signs else self.sign("more")
 
     def shows_more(self, *, totals: bool) -> str | None:
         """The name of whatever plainly shows that there is another page."""
@@ -137,6 +134,13 @@ def _is_row(rest: Rest, body: Row) -> bool:
     return rest.records == "." and any(name in body for name in ("id", *rest.traits().key))
 
 
+def _is_envelope(found: Mapping[str, Json]) -> bool:
+    """Whether an object holds one list of records, and besides that only what pages them."""
+    about_pages = [_WRAPPER, *_SIGNS.values(), _PAGE_SIZE]
+    others = [value for name, value in found.items() if not any(p.fullmatch(_plain(name)) for p in about_pages)]
+    return len(others) == 1 and isinstance(others[0], list) and all(isinstance(row, dict) for row in others[0])
+
+
 def _rows(rest: Rest, body: Json, found: Any) -> list[Row]:
     if found is MISSING:
         raise CronloadError(f"It has nothing at records={rest.records!r}.", _choices(body))
@@ -147,7 +151,7 @@ def _rows(rest: Rest, body: Json, found: Any) -> list[Row]:
             return [with_columns([_row(value)], {rest.keyed_by: name})[0] for name, value in found.items()]
         if rest.parallel_arrays:
             return _zipped(found)
-        if rest.records is None:
+        if rest.records is None or (not callable(rest.records) and _is_envelope(found)):
             raise CronloadError("It is an object, not a list, so say where its rows are with records=.", _choices(body))
         return [dict(found)] if found else []
     if isinstance(found, str) or not isinstance(found, Iterable) or rest.keyed_by or rest.parallel_arrays:
