@@ -16,6 +16,7 @@ from cronload.columns.readings import COMMA, PLAIN, POINT, Reading, Spelling, co
 
 _NULL_WORDS = r"(?i:n/?a|#n/a|null|none|nil|nan|-+|\\N)"
 _RIVALS = {".": ",", ",": ".", "day-first": "month-first", "month-first": "day-first"}
+_WHICH_MARK = "its numbers could have a decimal point or a decimal comma. Set decimal='.' or decimal=','"
 _FLOAT_DIGITS = 15  # a float holds any number with this many digits
 
 
@@ -125,8 +126,8 @@ class Evidence:
         if not families or families[0] not in _RIVALS or _RIVALS[families[0]] in families:
             return None
         if families[0] in ".,":
-            # In a comma-separated file, "1,2" may as well be a list.
-            doubtful = families[0] == "," and self.spelling.separator == "," and "." not in self.marks
+            # In a sheet or a comma-separated file, "1,2" may as well be a list.
+            doubtful = families[0] == "," and self.spelling.separator in (",", readings.SHEET) and "." not in self.marks
             return families[0] if families[0] in self.marks and not doubtful else None
         return families[0]
 
@@ -147,10 +148,15 @@ class Evidence:
             return None, ""
         if best.family not in _RIVALS or self.settles() or (best.kind == kinds.NUMBER and self.spelling.decimal):
             return best, ""
-        if best is PLAIN and (not self.marks or self.spelling.separator == readings.SHEET):
+        if best is PLAIN and not self.marks:
             return best, ""
         if best.kind == kinds.NUMBER and not self.marks:
-            return None, ""  # digits in groups, as in a telephone number
+            return (
+                None,
+                "it could hold numbers, or codes such as telephone numbers. For numbers, set decimal='.' or ','",
+            )
+        if best is PLAIN and self.spelling.separator == readings.SHEET:  # a real 1.234, or a typed 1234?
+            return (None, _WHICH_MARK) if "," in settled else (best, "")
         agreed = [r for r in self.fitting if r.family in settled and _RIVALS.get(r.family) not in settled]
         if agreed:
             return agreed[0], ""
@@ -159,7 +165,7 @@ class Evidence:
         if best is POINT and COMMA not in self.fitting:
             return best, ""
         if best.kind == kinds.NUMBER:
-            return None, "its numbers could have a decimal point or a decimal comma. Set decimal='.' or decimal=','"
+            return None, _WHICH_MARK
         return None, "its dates could be day-first or month-first. Set date_format, such as '%d/%m/%Y' or '%m/%d/%Y'"
 
     def kind(self, reading: Reading | None, earlier: Kind) -> Kind:

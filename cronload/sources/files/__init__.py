@@ -7,7 +7,7 @@ import hashlib
 import os
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 
 from cronload.core import s3
@@ -94,10 +94,15 @@ class Files(Source):
     def _read(self, context: ReadContext) -> Iterator[Records | Checkpoint | Traits]:
         seen, batcher = progress.Seen(context.state if self.incremental else None), Batcher()
         files, saved = self._find(context.http), time.time()
+        joined = seen.others(file.name for file in files) if files and files[0].lake.managed else set()
+        if joined:
+            context.notes.say("Files of the folder were joined or replaced, so new ones may repeat rows.")
+            yield replace(self.traits(), rereads=True)
         for file in files:
+            partition = file.lake.partition(file.name)
             with scratch(context.folder) as new_path:
                 for found in self._read_file(file, seen, context, new_path):
-                    yield from [found] if isinstance(found, Traits) else batcher.add(found, file.partition)
+                    yield from [found] if isinstance(found, Traits) else batcher.add(found, partition)
             # Each checkpoint copies the state, so their number follows the time spent and not the count of files.
             if (
                 seen.moved
@@ -108,6 +113,8 @@ class Files(Source):
                 yield Checkpoint(seen.state(), more=True)
                 saved = time.time()
         yield from batcher.flush()
+        for key in joined:
+            del seen.files[key]
         if self.incremental:
             yield Checkpoint(seen.state())
 

@@ -1,10 +1,9 @@
 """Adding partition columns, and joining the rows of small files, since each batch has a fixed cost downstream."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cronload.core.contracts import Records
+from cronload.core.contracts import Notes, Records
 
 _ENOUGH_BYTES = 2**20
 
@@ -16,7 +15,7 @@ class Batcher:
         self.waiting: list[Any] = []
         self.size = 0
 
-    def add(self, rows: Records, partition: Mapping[str, str | None]) -> Iterator[Records]:
+    def add(self, rows: Records, partition: Mapping[str, object]) -> Iterator[Records]:
         if partition:
             rows = _with_columns(rows, partition)
         if isinstance(rows, list):
@@ -41,17 +40,15 @@ class Batcher:
         yield from waiting
 
 
-def _with_columns(rows: Any, partition: Mapping[str, str | None]) -> Any:
-    """A folder's value is a number only if it is a plain integer. A column that the file has itself is left alone."""
-    values = {n: int(v) if v and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", v) else v for n, v in partition.items()}
+def _with_columns(rows: Any, partition: Mapping[str, object]) -> Any:
+    """A column that the file has itself is left alone."""
     if isinstance(rows, list):
-        return [row | {name: value for name, value in values.items() if name not in row} for row in rows]
+        return [row | {name: value for name, value in partition.items() if name not in row} for row in rows]
     import pyarrow as pa
 
-    from cronload.columns.arrow import STRING, tagged
+    from cronload.columns.records import Shredder
 
-    for name, value in values.items():
-        if name not in rows.schema.names:
-            field = pa.field(name, pa.int64()) if isinstance(value, int) else tagged(name, STRING)
-            rows = rows.append_column(field, pa.repeat(pa.scalar(value, field.type), len(rows)))
+    one = Shredder(Notes()).batch([{name: value for name, value in partition.items() if name not in rows.schema.names}])
+    for field, value in zip(one.schema, one.columns, strict=True):
+        rows = rows.append_column(field, pa.repeat(value[0], len(rows)))
     return rows

@@ -71,18 +71,18 @@ def _cells_within(cells: list[tuple[bytes, bytes]]) -> int:
 
 
 def _choose(book: Any, wanted: str | int | None, calamine: Any) -> Any:
-    names = book.sheet_names
+    names, load = book.sheet_names, functools.partial(book.get_sheet_by_name, load_merged_cells=False)
     if wanted is None:
         shown = [s.name for s in book.sheets_metadata if s.visible == calamine.SheetVisibleEnum.Visible]
-        sheets = (book.get_sheet_by_name(name) for name in shown)
+        sheets = (load(name) for name in shown)
         filled = (sheet for sheet in sheets if sheet.height)
         first, second = next(filled, None), next(filled, None)
         if first and second:
             raise CronloadError("It has several sheets.", f"Set sheet= to one of: {', '.join(map(repr, shown))}.")
-        return first or book.get_sheet_by_index(0)
+        return first or load(names[0])
     for place, name in enumerate(names, 1):
         if wanted == place or str(wanted).strip().lower() == name.strip().lower():
-            return book.get_sheet_by_name(name)
+            return load(name)
     raise CronloadError(f"It has no sheet {wanted!r}.", suggest(str(wanted), names))
 
 

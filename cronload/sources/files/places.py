@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -17,9 +17,8 @@ from cronload.core import s3
 from cronload.core.errors import CronloadError, Transient
 from cronload.core.http import Http
 from cronload.core.secrets import Secret
+from cronload.sources.files.lake import MANIFEST, Lake
 from cronload.sources.files.unpacking import NewPath, is_data, is_hidden
-
-_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass
@@ -29,12 +28,7 @@ class File:
     address: str
     name: str  # its path below the location, which is the same in every checkout
     label: str  # what messages call it
-
-    @property
-    def partition(self) -> dict[str, str | None]:
-        """The columns that its `name=value` folders stand for."""
-        pairs = [folder.split("=", 1) for folder in self.name.split("/")[:-1] if "=" in folder[1:]]
-        return {unquote(name): None if value in ("", _NO_VALUE) else unquote(value) for name, value in pairs}
+    lake: Lake = field(default_factory=Lake, kw_only=True)
 
     def fetch(self, new_path: NewPath, etag: str) -> tuple[Path, str] | None:
         """Its local path and its ETag, or None if it still has `etag`."""
@@ -102,11 +96,17 @@ def find(location: str | Path | Secret, http: Http) -> Sequence[File]:
         store, path = s3.filesystem(where)
         with _asking_s3(shown):
             root, names = _in_bucket(store, path)
-        return [_Object(root + name, name, label(f"s3://{root}", name), store) for name in sorted(names, key=_order)]
+            lake = Lake()
+            if names and store.get_file_info(root + MANIFEST).is_file:
+                lake = Lake.of(store.open_input_file(root + MANIFEST).read())
+        names = sorted(set(names) - lake.uncommitted, key=_order)
+        return [_Object(root + name, name, label(f"s3://{root}", name), store, lake=lake) for name in names]
     if re.match(r"\w{2,}://", where := os.path.expanduser(where.removeprefix("file://"))):
         raise CronloadError("Files reads paths, and URLs that start with http://, https:// or s3://.")
     root, names = _on_disk(where)
-    return [File(root + name, name, label(root, name)) for name in sorted(names, key=_order)]
+    lake = Lake.of(Path(root, MANIFEST).read_bytes()) if Path(root, MANIFEST).is_file() else Lake()
+    names = sorted(set(names) - lake.uncommitted, key=_order)
+    return [File(root + name, name, label(root, name), lake=lake) for name in names]
 
 
 def _is_web(location: str) -> bool:

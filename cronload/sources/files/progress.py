@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -38,6 +38,10 @@ class Seen:
     def put(self, name: str, entry: Entry) -> None:
         if entry != self.get(name):
             self.files[_key(name)], self.moved = list(entry), True
+
+    def others(self, names: Iterable[str]) -> set[str]:
+        """The keys of the files that were seen and are not among these."""
+        return self.files.keys() - set(map(_key, names))
 
     def state(self) -> Json:
         self.moved = False

@@ -51,6 +51,8 @@ class Content:
 
     def rows(self, options: Files, notes: Notes) -> Iterator[Records]:
         reader = importlib.import_module(f"{__package__}.{_READERS.get(self.format, self.format)}")
+        if _READERS.get(self.format) != "delimited" and (options.nulls or options.decimal or options.date_format):
+            notes.say(f"nulls=, decimal= and date_format= are for CSV and Excel, and change nothing in {self.format}.")
         if self.member:
             with about(self.member):
                 yield from reader.read(self, options, notes)
