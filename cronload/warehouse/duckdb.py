@@ -23,18 +23,28 @@ if TYPE_CHECKING:
 
 _SETTINGS = {"autoinstall_known_extensions": "false", "memory_limit": "1GB"}
 _CAUSES = {  # by the error's class and message
-    "Constraint.*(Duplicate key|duplicate key)": "duplicate", "Constraint.*NOT NULL": "null",
-    "Constraint.*foreign key": "foreign key", "Constraint": "check", "Conversion|OutOfRange": "value",
-    "Parser|Binder|Catalog|Dependency": "sql", "OutOfMemory|IO.*No space": "full", "IO.*lock": "lock",
-    "IO": "file", "Transaction": "race",
+    "Constraint.*(Duplicate key|duplicate key)": "duplicate",
+    "Constraint.*NOT NULL": "null",
+    "Constraint.*foreign key": "foreign key",
+    "Constraint": "check",
+    "Conversion|OutOfRange": "value",
+    "Parser|Binder|Catalog|Dependency": "sql",
+    "OutOfMemory|IO.*No space": "full",
+    "IO.*lock": "lock",
+    "IO": "file",
+    "Transaction": "race",
 }
 
 
 class DuckDb(Db):
     TYPES: ClassVar = {
         **{name: name.upper() for name in ("boolean", "json", "uuid", "date", "time", "timestamp")},
-        "integer": "BIGINT", "float": "DOUBLE", "decimal": "DECIMAL(38,{scale})", "text": "VARCHAR",
-        "binary": "BLOB", "timestamptz": "TIMESTAMP WITH TIME ZONE",
+        "integer": "BIGINT",
+        "float": "DOUBLE",
+        "decimal": "DECIMAL(38,{scale})",
+        "text": "VARCHAR",
+        "binary": "BLOB",
+        "timestamptz": "TIMESTAMP WITH TIME ZONE",
     }
     errors = duckdb.Error
     has_indexes = False
@@ -132,6 +142,8 @@ class DuckDb(Db):
             text = self.as_text(name, old)
             value = f"to_json({text if old in (kinds.TIMESTAMP, kinds.TIMESTAMPTZ) else name})"
             value = value if column.kind == kinds.JSON else f"cast({text} as {column.type})"
+            # Rows that this transaction has deleted would be converted too.
+            value = value if self.is_filled(table) else "null"
             self.execute(f"alter table {table.sql} alter {name} type {column.type} using {value}")
 
     def copy(self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> None:

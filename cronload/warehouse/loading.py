@@ -13,13 +13,14 @@ from cronload.core.contracts import Rows, Written, left_unmasked
 from cronload.core.errors import CronloadError, about
 from cronload.core.settings import several
 from cronload.warehouse import schema
-from cronload.warehouse.faults import fault
+from cronload.warehouse.faults import Duplicate, fault
 from cronload.warehouse.feed import Feed
 from cronload.warehouse.modes import SNAPSHOT_AT, VALID_FROM, VALID_TO, Move
 from cronload.warehouse.tables import Column, Table
 from cronload.warehouse.writer import TableWriter
 
 NO_ROWS = Rows(pa.schema([]), lambda names: iter(()), 0)
+_WIDEST_INDEX = 4
 
 
 class Loading:
@@ -41,7 +42,8 @@ class Loading:
         self.stamps = self.choose_stamps() if self.names else {}
         self.rows = schema.with_constants(rows, self.stamps)
         self.afresh = self.empties and (load.drop or load.must_cover) and not table.referenced and not self.is_empty
-        self.plan = schema.plan(self.db, table, self.rows, policy=options.schema, key=self.key, afresh=self.afresh)
+        key = () if self.mode == "append" else self.key
+        self.plan = schema.plan(self.db, table, self.rows, policy=options.schema, key=key, afresh=self.afresh)
         self.indexes = self.choose_indexes()
 
     def named(self, option: str, names: Sequence[str]) -> tuple[str, ...]:
@@ -92,7 +94,8 @@ class Loading:
         wanted = [self.named("indexes", several(names)) for names in self.options.indexes]
         if self.table.ours or not self.db.has_hash_joins:
             rereads_by = self.load.traits.cursor if self.mode == "append" and self.load.traits.rereads else None
-            wanted.append((SNAPSHOT_AT,) if self.mode == "snapshot" else self.key or several(rereads_by))
+            key = () if self.mode == "append" and len(self.key) > _WIDEST_INDEX else self.key  # it may be the whole row
+            wanted.append((SNAPSHOT_AT,) if self.mode == "snapshot" else key or several(rereads_by))
         unique = self.key if self.table.ours and self.mode == "merge" else None
         found = [(tuple(column.name for column in self.stored(names)), names == unique) for names in wanted]
         return {columns: is_key for columns, is_key in sorted(found) if columns}
@@ -132,7 +135,13 @@ class Loading:
                 # The table will be empty even if the load fails, and then no cursor may say otherwise.
                 deleted = self.writer.forget(table)
             schema.apply(db, plan)
-            self.reindex(build=True)
+            try:
+                self.reindex(build=True)
+            except Duplicate:
+                if not self.afresh:
+                    raise
+                deleted = self.writer.forget(table)
+                self.reindex(build=True)
             self.writer.begin()
         elif discards or not table.exists:
             self.writer.begin(altering=table.exists)

@@ -25,16 +25,31 @@ pymysql = require("pymysql", "PyMySQL")
 
 _KEY_CHARACTERS, _PREFIX, _LARGEST_SCALE, _STATEMENT_BYTES = 760, 100, 30, 2**20
 _KINDS = {
-    r"tinyint\(1\)": kinds.BOOLEAN, "bigint.* unsigned": Kind("decimal", 0), r"\w*int\b": kinds.INTEGER,
-    "double|float": kinds.FLOAT, r"\w*(char|text)|enum": kinds.TEXT, r"\w*(blob|binary)": kinds.BINARY,
-    "datetime": kinds.TIMESTAMP, "timestamp": kinds.TIMESTAMPTZ, "date": kinds.DATE, "time": kinds.TIME,
+    r"tinyint\(1\)": kinds.BOOLEAN,
+    "bigint.* unsigned": Kind("decimal", 0),
+    r"\w*int\b": kinds.INTEGER,
+    "double|float": kinds.FLOAT,
+    r"\w*(char|text)|enum": kinds.TEXT,
+    r"\w*(blob|binary)": kinds.BINARY,
+    "datetime": kinds.TIMESTAMP,
+    "timestamp": kinds.TIMESTAMPTZ,
+    "date": kinds.DATE,
+    "time": kinds.TIME,
     "json": kinds.JSON,
 }
 _CAUSES = {
-    "duplicate": (1062, 1586), "null": (1048, 1364), "foreign key": (1216, 1217, 1451, 1452), "lock": (1205,),
-    "check": (3819, 4025), "value": (1264, 1265, 1292, 1366, 1367, 1406, 3140), "full": (1021, 1114, 1038),
-    "limit": (1071, 1117, 1118, 1153), "read-only": (1290, 1792), "denied": (1044, 1142, 1143, 1227),
-    "race": (1020, 1050, 1213), "lost": (0, 1053, 1927, 2006, 2013, 4031),
+    "duplicate": (1062, 1586),
+    "null": (1048, 1364),
+    "foreign key": (1216, 1217, 1451, 1452),
+    "lock": (1205,),
+    "check": (3819, 4025),
+    "value": (1264, 1265, 1292, 1366, 1367, 1406, 3140),
+    "full": (1021, 1114, 1038),
+    "limit": (1071, 1117, 1118, 1153),
+    "read-only": (1290, 1792),
+    "denied": (1044, 1142, 1143, 1227),
+    "race": (1020, 1050, 1213),
+    "lost": (0, 1053, 1927, 2006, 2013, 4031),
     "sql": (1049, 1052, 1054, 1055, 1060, 1064, 1103, 1111, 1146, 1166, 1170, 1305, 1356),
 }
 _SETTINGS = """set time_zone = '+00:00', max_sort_length = 16384, sort_buffer_size = 8388608, lock_wait_timeout = {0},
@@ -44,8 +59,13 @@ _SETTINGS = """set time_zone = '+00:00', max_sort_length = 16384, sort_buffer_si
 class MySql(Db):
     # What has no exact type here is named in the column's comment. MySQL's own JSON type rounds long numbers.
     TYPES: ClassVar = {
-        "boolean": "tinyint(1)", "integer": "bigint", "float": "double", "decimal": "decimal(65,{scale})",
-        "binary": "longblob", "date": "date", "time": "time(6)",
+        "boolean": "tinyint(1)",
+        "integer": "bigint",
+        "float": "double",
+        "decimal": "decimal(65,{scale})",
+        "binary": "longblob",
+        "date": "date",
+        "time": "time(6)",
         **dict.fromkeys(("timestamp", "timestamptz"), "datetime(6)"),
         **dict.fromkeys(("text", "json"), "longtext"),
     }
@@ -69,10 +89,16 @@ class MySql(Db):
 
         def attempt() -> Any:
             return pymysql.connect(
-                host=at.host, port=at.port or 3306, user=at.user, password=at.password.encode(),
-                database=at.database, unix_socket=options.get("unix_socket"), charset="utf8mb4",
+                host=at.host,
+                port=at.port or 3306,
+                user=at.user,
+                password=at.password.encode(),
+                database=at.database,
+                unix_socket=options.get("unix_socket"),
+                charset="utf8mb4",
                 **{"autocommit": True, "connect_timeout": CONNECT_SECONDS, "read_timeout": 6 * 3600, **tls},
-                conv=conversions, init_command=_SETTINGS.format(int(patience(60, least=2))),
+                conv=conversions,
+                init_command=_SETTINGS.format(int(patience(60, least=2))),
                 client_flag=pymysql.constants.CLIENT.FOUND_ROWS,
             )
 
@@ -182,7 +208,7 @@ class MySql(Db):
         self.execute(f"drop index {self.quote(name)} on {table.sql}")
 
     def create_temporary(self, name: str, columns: Sequence[Column], key: Sequence[Column]) -> None:
-        self.execute(f"create temporary table {name} ({self.definitions(columns)}, index ({self.indexed(key)}))")
+        self.execute(f"create temporary table {name} ({self.definitions(columns)}, index ({self.indexed(key[:7])}))")
         self.temporary.append(name)
 
     def publish(self, table: Table, select: str, view: bool) -> None:

@@ -40,8 +40,16 @@ _KINDS = {
     "timestamp with time zone": kinds.TIMESTAMPTZ,
 }
 _CAUSES = {  # by SQLSTATE, or its class
-    "23505": "duplicate", "23502": "null", "23503": "foreign key", "23": "check", "22": "value", "54": "limit",
-    "53": "full", "25006": "read-only", "42501": "denied", "55P03": "lock",
+    "23505": "duplicate",
+    "23502": "null",
+    "23503": "foreign key",
+    "23": "check",
+    "22": "value",
+    "54": "limit",
+    "53": "full",
+    "25006": "read-only",
+    "42501": "denied",
+    "55P03": "lock",
     **dict.fromkeys(("42", "0A", "2B", "3F"), "sql"),
     **dict.fromkeys(("40", "42P07", "42P06"), "race"),
     **dict.fromkeys(("08", "57P01", "57P02", "57P03", "25P03"), "lost"),
@@ -76,10 +84,20 @@ def parse_column(name: str, declared: str, automatic: bool = False) -> Column:
 
 class Postgres(Db):
     TYPES: ClassVar = {
-        "boolean": "boolean", "integer": "bigint", "float": "double precision", "decimal": "numeric",
-        "number": "numeric", "text": "text", "json": "jsonb", "binary": "bytea", "uuid": "uuid", "date": "date",
-        "time": "time without time zone", "timestamp": "timestamp without time zone",
-        "timestamptz": "timestamp with time zone", "interval": "interval",
+        "boolean": "boolean",
+        "integer": "bigint",
+        "float": "double precision",
+        "decimal": "numeric",
+        "number": "numeric",
+        "text": "text",
+        "json": "jsonb",
+        "binary": "bytea",
+        "uuid": "uuid",
+        "date": "date",
+        "time": "time without time zone",
+        "timestamp": "timestamp without time zone",
+        "timestamptz": "timestamp with time zone",
+        "interval": "interval",
     }
     # For a user called cronload, our schema would come first in the search path as soon as it exists.
     GREETING = """select (array_remove(current_schemas(false), 'cronload'))[1], to_regnamespace('cronload') is not null

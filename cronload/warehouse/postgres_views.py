@@ -29,7 +29,8 @@ select name, case relkind when 'v' then 'view' when 'm' then 'materialized view'
       from (select '', relacl union all select format('(%I)', attname), attacl from pg_attribute where attrelid = c.oid
            ) lists(part, list), aclexplode(list)
     union all select format('comment on column %s.%I is %L', name, attname, description)
-      from pg_description join pg_attribute on attrelid = objoid and attnum = objsubid where objoid = c.oid and depth > 0
+      from pg_description join pg_attribute on attrelid = objoid and attnum = objsubid
+     where objoid = c.oid and depth > 0
     union all select format('comment on %s %s is %L', case relkind when 'm' then 'materialized view' else 'view' end,
                             name, description) from pg_description where objoid = c.oid and objsubid = 0 and depth > 0
     union all select pg_get_indexdef(indexrelid) from pg_index where indrelid = c.oid and depth > 0

@@ -30,7 +30,8 @@ class Redshift(Postgres):
     # A bare VARCHAR would hold 256 bytes. JSON is text as well, which JSON_PARSE reads.
     TYPES: ClassVar = {
         **{name: Postgres.TYPES[name] for name in ("boolean", "integer", "float", "date", "time", "timestamp")},
-        "timestamptz": "timestamp with time zone", "decimal": "numeric(38,{scale})",
+        "timestamptz": "timestamp with time zone",
+        "decimal": "numeric(38,{scale})",
         "text": "character varying(65535)",
     }
     GREETING = "select current_schema(), true"

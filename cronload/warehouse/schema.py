@@ -51,9 +51,9 @@ def plan(db: Db, table: Table, rows: Rows, *, policy: str, key: Sequence[str], a
     made = Plan(table)
     stored_as = _match(rows.schema.names, table)
     afresh = afresh and table.ours and len(rows.schema) > 0
-    for name, kind in ((field.name, kind_of(field)) for field in rows.schema):
+    for name, kind in zip(rows.schema.names, map(kind_of, rows.schema), strict=True):
         stored = stored_as.get(name)
-        if stored is None and kind == kinds.NULL:
+        if kind == kinds.NULL and (stored is None or afresh):
             made.untyped.append(name)
         elif stored is None:
             made.columns[name] = db.column(name, _storage(db, rows, name, kind, kinds.NULL), key)

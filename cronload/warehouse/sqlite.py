@@ -25,13 +25,28 @@ if TYPE_CHECKING:
 
 _SHORT_DECIMAL = Kind("decimal")  # its values survive being floats
 _AFFINITIES = {
-    "INT": kinds.INTEGER, "CHAR|CLOB|TEXT": kinds.TEXT, "BLOB|^$|^ANY$|DATE|TIME|UUID": None,
-    "REAL|FLOA|DOUB": kinds.FLOAT, "BOOL": kinds.BOOLEAN, "JSON": kinds.JSON, "": _SHORT_DECIMAL,
+    "INT": kinds.INTEGER,
+    "CHAR|CLOB|TEXT": kinds.TEXT,
+    "BLOB|^$|^ANY$|DATE|TIME|UUID": None,
+    "REAL|FLOA|DOUB": kinds.FLOAT,
+    "BOOL": kinds.BOOLEAN,
+    "JSON": kinds.JSON,
+    "": _SHORT_DECIMAL,
 }
 _CAUSES = {  # by a part of the error's name
-    "UNIQUE": "duplicate", "PRIMARYKEY": "duplicate", "NOTNULL": "null", "FOREIGNKEY": "foreign key",
-    "DATATYPE": "value", "MISMATCH": "value", "CONSTRAINT": "check", "BUSY": "lock", "LOCKED": "lock",
-    "FULL": "full", "IOERR": "full", "READONLY": "read-only", "TOOBIG": "limit",
+    "UNIQUE": "duplicate",
+    "PRIMARYKEY": "duplicate",
+    "NOTNULL": "null",
+    "FOREIGNKEY": "foreign key",
+    "DATATYPE": "value",
+    "MISMATCH": "value",
+    "CONSTRAINT": "check",
+    "BUSY": "lock",
+    "LOCKED": "lock",
+    "FULL": "full",
+    "IOERR": "full",
+    "READONLY": "read-only",
+    "TOOBIG": "limit",
     **dict.fromkeys(("CANTOPEN", "NOTADB", "CORRUPT"), "file"),
 }
 _ONLY_SQL = r"no such|syntax error|incomplete input|ambiguous|already exists|misuse of|one statement|too many|no column"
@@ -49,7 +64,11 @@ def _digits(number: float | None) -> str | None:
 class Sqlite(Db):
     TYPES: ClassVar = {
         **{name: name.upper() for name in kinds.NAMES if name != "null"},
-        "float": "REAL", "decimal": "NUMERIC", "number": "DECIMAL_TEXT", "json": "JSON_TEXT", "binary": "BLOB",
+        "float": "REAL",
+        "decimal": "NUMERIC",
+        "number": "DECIMAL_TEXT",
+        "json": "JSON_TEXT",
+        "binary": "BLOB",
     }
     errors = sqlite3.Error
     has_hash_joins = False

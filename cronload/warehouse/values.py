@@ -18,7 +18,7 @@ _NUL_ESCAPE = re.compile(r"\\\\|(\\u0000)")  # the first branch consumes an esca
 
 
 def fit(array: pa.Array, kind: Kind, column: Column, first_row: int, *, ours: bool) -> tuple[pa.Array, Kind]:
-    """The values and their new kind. A column that takes any number, or of an unknown type, leaves the kind as it is."""
+    """The values and their new kind. A column of unknown type, or one that takes any number, keeps the kind."""
     target = column.kind
     if kind == kinds.NULL:
         kind = target if target and target != Kind("decimal") else kinds.TEXT
