@@ -1,8 +1,9 @@
 """Changing a column's type. A value that would change is an error, never rounded or dropped."""
 
 import base64
+import re
 from collections.abc import Callable
-from decimal import Decimal
+from decimal import Context, Decimal, Inexact, InvalidOperation
 from typing import Any
 
 import pyarrow as pa
@@ -11,10 +12,13 @@ import pyarrow.compute as pc
 from cronload.columns import kinds
 from cronload.columns.arrow import type_of
 from cronload.columns.kinds import Kind
+from cronload.columns.names import shown
 from cronload.core import exact_json
 from cronload.core.errors import CronloadError, shape
 
-_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,9})?"
+_INTERVAL = r"-?P(-?[\d.]+[YMWD])*(T(-?[\d.]+[HMS])+)?"
+_EXACT = Context(prec=kinds.DECIMAL_DIGITS, traps=[Inexact, InvalidOperation])
 _UUID = r"(?i:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 
 
@@ -23,13 +27,13 @@ def convert(array: pa.Array, source: Kind, target: Kind, *, column: str, first_r
     try:
         return _convert(array, source, target)
     except pa.ArrowNotImplementedError:
-        raise CronloadError(f"Column {column!r} is {source}, which cannot become {target}.") from None
+        raise CronloadError(f"Column {shown(column)} is {source}, which cannot become {target}.") from None
     except ValueError:
         row = first_failure(array, lambda part: _convert(part, source, target))
         value = as_text(array.slice(row, 1), source)[0].as_py()
         found = shape(value) if source == kinds.TEXT else f"a value of type {source.name}"
         raise CronloadError(
-            f"Column {column!r}, row {first_row + row:,}: {found} cannot become {target} without loss.",
+            f"Column {shown(column)}, row {first_row + row:,}: {found} cannot become {target} without loss.",
             "Correct the value, or choose a type that holds it.",
             private=f"The value is {value[:200]!r}.",
         ) from None
@@ -57,6 +61,10 @@ def _convert(array: pa.Array, source: Kind, target: Kind) -> pa.Array:
         return as_text(array, source)
     if target == kinds.JSON and source != kinds.TEXT:
         return as_json(array, source)
+    if (source, target) == (kinds.BOOLEAN, kinds.INTEGER):
+        return array.cast(type_of(target))
+    if source == kinds.JSON and target != kinds.BINARY:
+        return _convert(each(array, _unquoted), kinds.TEXT, target)
     if {source.name, target.name} <= {"integer", "decimal"}:
         return array.cast(type_of(target)) if (target.scale or 0) < 20 else _parse(as_text(array, source), target)
     if {source.name, target.name} == {"date", "timestamp"}:
@@ -64,6 +72,10 @@ def _convert(array: pa.Array, source: Kind, target: Kind) -> pa.Array:
         _insist(pc.equal(converted.cast(array.type), array))
         return converted
     return _parse(as_text(array, source), target)
+
+
+def _unquoted(document: str) -> Any:
+    return exact_json.decode(document.encode()) if document.startswith(('"', "null")) else document
 
 
 def _parse(text: pa.Array, target: Kind) -> pa.Array:
@@ -82,14 +94,16 @@ def _parse(text: pa.Array, target: Kind) -> pa.Array:
     if target.name in kinds.NUMERIC:
         _insist(matches(text, _NUMBER))
         if target == kinds.NUMBER:
-            return pc.ascii_ltrim(text, "+")
+            return _well_formed(text)
         digits, scale = measure(text)
-        if digits + max(scale, target.scale or 0) > kinds.DECIMAL_DIGITS:
-            raise ValueError
+        if digits + max(scale, target.scale or 0) > kinds.DECIMAL_DIGITS or holds(text, "[eE]"):
+            text = each(text, lambda number: _at_scale(number, target.scale or 0))
         return text.cast(pa.decimal128(kinds.DECIMAL_DIGITS, target.scale or 0)).cast(type_of(target))
     if target == kinds.UUID:
         _insist(matches(text, _UUID))
         return pc.ascii_lower(text)
+    if target == kinds.INTERVAL:
+        _insist(matches(text, _INTERVAL))
     if target == kinds.DATE:
         return _convert(parse_times(text, kinds.TIMESTAMP), kinds.TIMESTAMP, kinds.DATE)
     if target.name in ("time", "timestamp", "timestamptz"):
@@ -97,12 +111,26 @@ def _parse(text: pa.Array, target: Kind) -> pa.Array:
     return text.cast(type_of(target))
 
 
+def _well_formed(numbers: pa.Array) -> pa.Array:
+    """Numbers as JSON writes them, which has no +1, 01, .5 or 5."""
+    if pc.all(matches(numbers, r"-?(0|[1-9]\d*)(\.\d+)?([eE].*)?")).as_py() is not False:
+        return numbers
+    return each(numbers, lambda number: str(Decimal(number)))
+
+
+def _at_scale(number: str, scale: int) -> str:
+    try:
+        return f"{_EXACT.quantize(Decimal(number), Decimal(1).scaleb(-scale)):f}"
+    except ArithmeticError:
+        raise ValueError from None
+
+
 def _parse_floats(text: pa.Array) -> pa.Array:
     floats = text.cast(pa.float64())
     # Up to 15 digits always survive, so only longer or scaled values need the slow comparison.
     doubtful = pc.or_(pc.greater(pc.binary_length(text), 15), pc.match_substring(text, "e", ignore_case=True))
     for written in text.filter(doubtful).to_pylist():
-        if Decimal(written) != Decimal(repr(float(written))):
+        if not re.fullmatch(_NUMBER, written) or Decimal(written) != Decimal(repr(float(written))):
             raise ValueError
     return floats
 
@@ -178,6 +206,8 @@ def as_json(array: pa.Array, kind: Kind) -> pa.Array:
     text = as_text(array, kind)
     if kind == kinds.FLOAT:
         return pc.if_else(pc.is_finite(array), text, quote(text))
+    if kind == kinds.NUMBER:
+        return _well_formed(text)
     return text if kind.name in (*kinds.NUMERIC, "boolean", "json") else quote(text)
 
 
@@ -187,5 +217,5 @@ def quote(text: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise('"', text, '"', "")
 
 
-def each(array: pa.Array, function: Callable[[Any], str | bytes]) -> pa.Array:
+def each(array: pa.Array, function: Callable[[Any], str | bytes | None]) -> pa.Array:
     return pa.array([None if value is None else function(value) for value in array.to_pylist()], pa.string())

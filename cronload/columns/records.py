@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from cronload.columns import kinds
 from cronload.columns.arrow import DIGITS, STRING, batch_of, field_of, kind_of, tag_of, tagged, type_of
 from cronload.columns.convert import as_text, each
-from cronload.columns.names import NESTED, lookup
+from cronload.columns.names import NESTED, lookup, shown
 from cronload.core import exact_json
 from cronload.core.contracts import Notes
 from cronload.core.errors import CronloadError, shape
@@ -68,10 +68,10 @@ class Shredder:
                     return
                 values = [None if isinstance(value, dict) else value for value in values]
         if self.paths.setdefault(name, path) != path:
-            one, other = (".".join(map(repr, keys)) for keys in (self.paths[name], path))
+            one, other = (".".join(shown(str(key)) for key in keys) for keys in (self.paths[name], path))
             raise CronloadError(
-                f"The keys {one} and {other} would share the column {name!r}.",
-                f"Keep the object whole with types={{{max(self.paths[name], path, key=len)[0]!r}: 'json'}}.",
+                f"The keys {one} and {other} would share the column {shown(name)}.",
+                f"Keep the object whole with types={{{shown(str(max(self.paths[name], path, key=len)[0]))}: 'json'}}.",
             )
         try:
             yield _column(name, values, types - {type(None)})
@@ -176,7 +176,7 @@ def standardize(batch: pa.RecordBatch) -> pa.RecordBatch:
     names = [field.name for field, _ in columns]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
-        raise CronloadError(f"Two columns are called {twice!r}.", "Give one of them another name.")
+        raise CronloadError(f"Two columns are called {shown(twice)}.", "Give one of them another name.")
     return batch_of(columns, batch.num_rows)
 
 

@@ -13,7 +13,7 @@ from cronload.columns import kinds, readings
 from cronload.columns.arrow import CELL, DIGITS, STRING, batch_of, field_of, kind_of, tag_of, type_of
 from cronload.columns.convert import as_json, convert, measure
 from cronload.columns.kinds import Kind, parse_kind, widen
-from cronload.columns.names import NESTED, lookup
+from cronload.columns.names import NESTED, lookup, shown
 from cronload.columns.proof import Evidence, tidy
 from cronload.columns.readings import Reading, Spelling
 from cronload.columns.records import Shredder, check_width, standardize
@@ -99,7 +99,7 @@ class Stager:
         columns = []
         for field, array in zip(batch.schema, batch.columns, strict=True):
             if array.nbytes > MAX_CELL_BYTES and pc.max(pc.binary_length(array)).as_py() > MAX_CELL_BYTES:
-                raise CronloadError(f"Column {field.name!r} has a value of over {MAX_CELL_BYTES // 2**20} MB.")
+                raise CronloadError(f"Column {shown(field.name)} has a value of over {MAX_CELL_BYTES // 2**20} MB.")
             if field.name not in self.evidence:
                 self.evidence[field.name] = Evidence()
                 check_width(len(self.evidence))
@@ -147,7 +147,7 @@ class Stager:
         if declared:
             kind = declared
         elif hint:
-            self.notes.say(f"Column {name!r} stays text: {hint}.")
+            self.notes.say(f"Column {shown(name)} stays text: {hint}.")
         if reading is None or kind.name in ("text", "json"):
             return _Column(str(kind), declared=bool(declared))
         self.notes.count("zero dates (0000-00-00) stored as null", evidence.zero_dates)
