@@ -143,7 +143,10 @@ def as_frame(function: Function, rows: Rows, context: VerbContext) -> Iterator[R
             columns.append((table.schema.field(name), table[name].combine_chunks()))
         elif series.dtype == object:
             values = series.where(series.notna(), None).tolist()
-            columns += shredder.columns(values, (name,))
+            if name in frame and set(map(id, values)) <= {id(None), *map(id, frame[name].to_numpy())}:
+                columns.append((field := table.schema.field(name), pa.array(values, field.type)))
+            else:
+                columns += shredder.columns(values, (name,))
         else:
             part = _retagged(pa.table({name: pa.array(series)}), table)
             columns.append((part.schema.field(0), part[0].combine_chunks()))

@@ -15,7 +15,7 @@ from cronload.columns.names import find
 from cronload.core import exact_json
 from cronload.core.contracts import Rows, VerbContext
 from cronload.core.errors import CronloadError
-from cronload.core.settings import seconds
+from cronload.core.settings import Duration, seconds
 from cronload.transforms.checks import REASON, Check
 from cronload.transforms.lazy import count_of, values_of, where
 from cronload.transforms.retype import canonical
@@ -34,7 +34,7 @@ def checked(check: Check, rows: Rows, context: VerbContext) -> Rows:
         rows = where(with_reasons(check, rows, context), REASON, lambda reasons: reasons.is_null(), hidden=True)
     check.check_count(count - failed, context)
     for name, age in check.fresh.items():
-        _check_age(rows, find(name, rows.schema.names), timedelta(seconds=seconds(age)), context)
+        _check_age(rows, find(name, rows.schema.names), age, context)
     return replace(rows, count=count - failed)
 
 
@@ -87,7 +87,7 @@ def _numbered(rows: Rows) -> Rows:
     return Rows(rows.schema.append(field), read, rows.count)
 
 
-def _check_age(rows: Rows, name: str, limit: timedelta, context: VerbContext) -> None:
+def _check_age(rows: Rows, name: str, age: Duration, context: VerbContext) -> None:
     run, kind = context.run, kind_of(rows.schema.field(name))
     if kind not in (kinds.DATE, kinds.TIMESTAMP, kinds.TIMESTAMPTZ, kinds.NULL):
         raise CronloadError(f"fresh= needs dates or timestamps, and {name!r} is {kind}.", "Cast it first.")
@@ -95,9 +95,10 @@ def _check_age(rows: Rows, name: str, limit: timedelta, context: VerbContext) ->
     if newest is not None and kind != kinds.TIMESTAMPTZ:
         newest = newest if kind == kinds.TIMESTAMP else datetime.combine(newest, time.max)
         newest = newest.replace(tzinfo=run.scheduled_for.tzinfo)
-    if newest is None or newest < (run.interval_end if run.backfill else run.started).astimezone(UTC) - limit:
+    now = (run.interval_end if run.backfill else run.started).astimezone(UTC)
+    if newest is None or newest < now - timedelta(seconds=seconds(age)):
         raise CronloadError(
-            f"The check failed: no row's {name!r} is newer than {limit}.",
+            f"The check failed: no row's {name!r} is newer than {age}.",
             "See whether the source is still being updated.",
             private=f"The newest is {newest}.",
         )

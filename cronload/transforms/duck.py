@@ -13,12 +13,16 @@ from cronload.core.contracts import VerbContext
 from cronload.core.errors import CronloadError
 from cronload.core.settings import setting
 
+NOT_JSON = "not a JSON number"
 _MEMORY = "200MB"
 _shared: dict[tuple[int, str], tuple[Path, Any]] = {}
 _CAUSES = {
-    "ConversionException": ("a value that it cannot convert", "Use try_cast(), or filter such rows out first."),
-    "OutOfRangeException": ("a number out of range, or a division by zero", "Cast to double, or use nullif(x, 0)."),
-    "OutOfMemoryException": ("the limit on memory or disk", "Set CRONLOAD_MEMORY to more, such as 1GB."),
+    "Conversion Error": ("a value that it cannot convert", "Use try_cast(), or filter such rows out first."),
+    "Out of Range Error": ("a number that is too large for its type", "Round the operands, or cast them to double."),
+    "division by zero": ("a division by zero", "Divide by nullif(x, 0)."),
+    "Out of Memory Error": ("the limit on memory or disk", "Set CRONLOAD_MEMORY to more, such as 1GB."),
+    NOT_JSON: ("NaN or an infinity in a list, which JSON cannot hold", "Replace it with null."),
+    "": ("a value that it cannot work with", "Run it on your own machine to see which."),
 }
 
 
@@ -44,7 +48,9 @@ def cursor(context: VerbContext) -> Any:
     key = (os.getpid(), context.run.id)
     if key not in _shared or not _shared[key][0].exists():
         context.folder.mkdir(parents=True, exist_ok=True)
-        _shared.clear()
+        # A connection that came through a fork is left alone: closing it would wait for threads that are not here.
+        for old in [old for old in _shared if old[0] == key[0]]:
+            del _shared[old]
         _shared[key] = context.folder, connect(context.folder / "spill")
     connection = _shared[key][1].cursor()
     connection.execute("set enable_progress_bar = false").fetchall()
@@ -63,8 +69,7 @@ def explained(*, saw_rows: bool) -> Iterator[None]:
     except (duckdb.Error, OSError) as error:  # Arrow's reader turns DuckDB's errors into OSError
         message = str(error)
         if saw_rows:
-            kind = message.partition(" Error: ")[0].split(": ")[-1].title().replace(" ", "") + "Exception"
-            cause, fix = _CAUSES.get(kind, ("a value that it cannot work with", "Run it on your own machine to see."))
+            cause, fix = next(found for sign, found in _CAUSES.items() if sign in message)
             raise CronloadError(f"The SQL met {cause}.", fix, private=message[:1000]) from None
         first, *rest = message.splitlines()
         if found := re.search(

@@ -11,6 +11,7 @@ from cronload.columns import kinds
 from cronload.columns.arrow import kind_of
 from cronload.columns.convert import holds
 from cronload.columns.names import NESTED
+from cronload.columns.readings import contains
 from cronload.core import exact_json
 from cronload.core.contracts import Rows
 from cronload.transforms.lazy import Column, columns_of
@@ -49,8 +50,7 @@ def scrub_text(text: pa.Array) -> pa.Array:
 
 def _replace_where(text: pa.Array, sign: str, scrub: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """Most columns and values hold no at sign, so ever slower searches look at ever less text."""
-    data = bytes(text.buffers()[2] or b"")
-    if b"@" not in data and not (any(byte in data for byte in b"%&\\\xef") and holds(text, sign)):
+    if not contains(text, b"@", b"%", b"&", b"\\", b"\xef") or not holds(text, sign):
         return text
     suspect = pc.match_substring_regex(text, sign).fill_null(False)
     distinct = text.filter(suspect).dictionary_encode()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from cronload.columns import kinds
-from cronload.columns.names import find, lookup, snake_case
+from cronload.columns.names import find, snake_case
 from cronload.core.contracts import Rows, Verb, VerbContext
 from cronload.core.errors import CronloadError, one_of
 from cronload.transforms.shaping import check_names
@@ -37,13 +37,6 @@ class Join(Verb):
 
     def drops_rows(self) -> bool:
         return self.how not in ("left", "full")
-
-    def unfiltered(self, inputs: Sequence[Rows], context: VerbContext) -> Rows:
-        left, right = (rows.schema.names for rows in inputs)
-        keyed = all(lookup(one, left) and lookup(other, right) for one, other in self.on.items())
-        if not keyed or self.how in ("semi", "anti"):
-            return inputs[0]
-        return Join(self.on, "left" if self.keeps_left_rows else "full", self.suffix).apply(inputs, context)
 
     def apply(self, inputs: Sequence[Rows], context: VerbContext) -> Rows:
         import pyarrow as pa

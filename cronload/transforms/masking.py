@@ -29,9 +29,9 @@ Hide = Callable[[str], str]
 def masked(mask: Mask, rows: Rows, context: VerbContext, strict: bool) -> list[Column]:
     columns, names = columns_of(rows), rows.schema.names
     hide = _keyed_hash() if mask.how == "hash" else {"redact": _redact, "partial": _partial}.get(mask.how)
-    whole = {name for path in mask.paths for name in mask.covers(path, names)}
+    whole = {name for path in mask.masked for name in mask.covers(path, names)}
     inner: dict[str, list[Path]] = {}
-    for path in mask.paths:
+    for path in mask.masked:
         holders = {name: rest for name in names if (rest := within(path, name))}
         if strict and not mask.covers(path, names):
             _must_match(path, holders, rows, context)

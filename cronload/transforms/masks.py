@@ -21,12 +21,12 @@ AT = r"(?:@|＠|﹫|%(?:25)*40|&#0*64;|&#[xX]0*40;|&commat;|\\u0040)"
 
 @dataclass(frozen=True)
 class Mask(ColumnVerb):
-    paths: tuple[str, ...]
+    masked: tuple[str, ...]
     how: str = "redact"
     private = True
 
     def __post_init__(self) -> None:
-        check_names(self.label(), self.paths)
+        check_names(self.label(), self.masked)
         one_of("how", self.how, ("drop", "redact", "partial", "hash"))
 
     def plan(self, rows: Rows, context: VerbContext, strict: bool) -> list[Column]:
@@ -42,15 +42,15 @@ class Mask(ColumnVerb):
         return [MASK_KEY] if self.how == "hash" else []
 
     def hides(self, column: str) -> str | None:
-        return self.how if any(self.covers(path, [column]) for path in self.paths) else None
+        return self.how if any(self.covers(path, [column]) for path in self.masked) else None
 
     def columns(self, known: list[str] | None) -> list[str] | None:
         if known is None:
             return None
-        for path in self.paths:
+        for path in self.masked:
             if not self.covers(path, known) and not any(within(path, column) for column in known):
                 family(path, known)
-        hidden = {column for path in self.paths for column in self.covers(path, known)}
+        hidden = {column for path in self.masked for column in self.covers(path, known)}
         return [column for column in known if self.how != "drop" or column not in hidden]
 
 

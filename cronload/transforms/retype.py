@@ -1,7 +1,9 @@
 """Giving columns another type with no loss: one that the user names, or one that holds several columns' values."""
 
 import functools
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -9,14 +11,19 @@ import pyarrow.compute as pc
 
 from cronload.columns import kinds
 from cronload.columns.arrow import kind_of
-from cronload.columns.convert import as_json, as_text, convert, each, holds, measure
+from cronload.columns.convert import as_json, as_text, convert, each, matches, measure
 from cronload.columns.kinds import Kind
 from cronload.columns.proof import Evidence
-from cronload.columns.readings import Spelling
+from cronload.columns.readings import Spelling, contains
 from cronload.core import exact_json
 from cronload.core.contracts import Rows
 from cronload.core.errors import CronloadError
 from cronload.transforms.lazy import Column, columns_of, reshape, values_of, where
+
+# Text that would be a decimal or a timestamp, but for the other values in its column.
+_RESPELLED = re.compile(
+    r"-?(0|[1-9]\d*)\.\d+|\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[+-]\d\d(:?\d\d)?)?", re.ASCII
+)
 
 
 def cast(column: Column, target: Kind) -> Column:
@@ -82,26 +89,35 @@ def fitting(rows: Rows, name: str, target: Kind) -> Rows:
 
 
 def canonical(array: pa.Array, kind: Kind) -> pa.Array:
-    """Text that stays the same when a column widens: 2 is 2.00, a date is its midnight, "a" in JSON is a."""
+    """Text that stays the same when a column widens, even to text: 2 is 2.00, and a date is its midnight."""
     if kind == kinds.JSON:
         return each(array, lambda text: spelled(exact_json.decode(text.encode())))
     text = as_text(array, kind)
-    if kind == kinds.TIMESTAMP:
-        return pc.replace_substring_regex(text, "T00:00:00$", "")
-    if kind.name not in kinds.NUMERIC or kind == kinds.INTEGER:
-        return text
-    if holds(text, "[eE]"):
-        text = each(text, lambda number: f"{Decimal(number):f}")
-    return pc.replace_substring_regex(text, r"(\.\d*[1-9])0*$|\.0*$", r"\1")
+    if kind.name in ("decimal", "float", "number"):
+        if contains(text, b"e", b"E"):
+            return each(text, lambda number: spelled(Decimal(number)))
+        return pc.replace_substring_regex(text, r"(\.\d*[1-9])0*$|\.0*$", r"\1")
+    if kind.name in ("text", "timestamp", "timestamptz") and matches(text, _RESPELLED.pattern).true_count:
+        return each(text, spelled)
+    return text
 
 
 def spelled(value: object) -> str:
-    """`canonical` for one value inside JSON."""
+    """`canonical` for one value."""
     if isinstance(value, Decimal):
-        return f"{value:f}".rstrip("0").rstrip(".") if "." in f"{value:f}" else f"{value:f}"
-    if isinstance(value, dict):
-        value = dict(sorted(value.items()))
-    return value if isinstance(value, str) else exact_json.encode(value).decode()
+        plain = f"{value:f}" if abs(value.adjusted()) < 1000 else str(value)
+        return plain.rstrip("0").rstrip(".") if "." in plain and "E" not in plain else plain
+    if not isinstance(value, str):
+        return exact_json.encode(dict(sorted(value.items())) if isinstance(value, dict) else value).decode()
+    if not _RESPELLED.fullmatch(value):
+        return value
+    if ":" not in value:
+        return spelled(Decimal(value))
+    try:
+        moment = datetime.fromisoformat(value)
+        return moment.astimezone(UTC).isoformat() if moment.tzinfo else moment.isoformat().removesuffix("T00:00:00")
+    except (ValueError, OverflowError):
+        return value
 
 
 def cast_what_fits(rows: Rows, types: Mapping[str, Kind]) -> Rows:

@@ -3,10 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any
+from itertools import islice, product
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -21,6 +22,7 @@ from cronload.transforms.lazy import gathered, where
 from cronload.transforms.query import Plan, Query, describe, plan_of, query, run, unique
 from cronload.transforms.sqltext import quoted
 
+T = TypeVar("T")
 Params = Mapping[str, Any] | Callable[[Run], Mapping[str, Any]] | None
 
 
@@ -30,24 +32,21 @@ def select(sql: str, tables: Mapping[str, Rows], params: Params, context: VerbCo
     columns = list(dict.fromkeys(name for rows in tables.values() for name in rows.schema.names))
     matched = sqltext.match(sqltext.tidied(sql, prefix), columns)
     plans = {table: plan_of(rows) for table, rows in tables.items()}
-    views = ", ".join(f"{quoted(table)} as ({_view(tables[table], plan, matched)})" for table, plan in plans.items())
 
-    def whole(sql: str) -> Plan:
-        return Plan.over(f"with {views} ({sql})", list(plans.values()), values)
+    def bind(guesses: Mapping[str, str]) -> tuple[Plan, list[tuple[str, Any]]]:
+        views = [f"{quoted(name)} as ({_view(tables[name], plan, matched, guesses)})" for name, plan in plans.items()]
+        base = Plan.over("", list(plans.values()), values)
 
-    def complaint(sql: str) -> str:
-        try:
-            describe(whole(sql), context)
-        except CronloadError as error:
-            return str(error)
-        return ""
+        def whole(sql: str) -> Plan:
+            return replace(base, sql=sqltext.with_tables(views, sql))
 
-    sql = matched.sql
-    if "/" in sql:
         with closing(duck.cursor(context)) as connection:
-            sql = syntax.dividing_exactly(connection, sql, complaint)
+            plan = whole(syntax.dividing_exactly(connection, matched.sql, lambda sql: describe(whole(sql), context)))
+        return plan, describe(plan, context)
+
+    untyped = [f.name for rows in tables.values() for f in rows.schema if f.name in matched.used and f.type == "null"]
     try:
-        described = describe(whole(sql), context)
+        plan, described = _first_that_binds(bind, untyped)
     except duck.UnknownColumn as unknown:
         find(unknown.name, columns)  # for its suggestion
         raise
@@ -58,8 +57,20 @@ def select(sql: str, tables: Mapping[str, Rows], params: Params, context: VerbCo
         )
     listed = ", ".join(f"{value} as c{place}" for place, (_, value) in enumerate(outputs))
     places = ", ".join(f"c{place}" for place in range(len(described)))
-    plan = replace(whole(sql), sql=f"select {listed} from ({whole(sql).sql}) as result({places})")
+    plan = replace(plan, sql=f"select {listed} from ({plan.sql}) as result({places})")
     return query(plan, pa.schema([field for field, _ in outputs]), context)
+
+
+def _first_that_binds(bind: Callable[[Mapping[str, str]], T], untyped: Sequence[str]) -> T:
+    """A column with no value yet suits most SQL as it is. For the rest, such as year(x), it is lent a type."""
+    try:
+        return bind({})
+    except CronloadError:
+        choices = product(("null", "timestamp", "varchar", "double", "json"), repeat=len(untyped))
+        for types in islice(choices, 1, 125):
+            with suppress(CronloadError):
+                return bind({name: held for name, held in zip(untyped, types, strict=True) if held != "null"})
+        raise
 
 
 def _values(sql: str, params: Params, run: Run) -> dict[str, Any]:
@@ -74,12 +85,15 @@ def _values(sql: str, params: Params, run: Run) -> dict[str, Any]:
     return values
 
 
-def _view(rows: Rows, plan: Plan, matched: sqltext.Matched) -> str:
-    """Tagged text that the SQL does not name passes through as it is."""
-    columns = [
-        f"{sqltypes.inward(rows, name, f'c{n}') if name in matched.used else f'c{n}'} as {quoted(matched.names[name])}"
-        for n, name in enumerate(rows.schema.names)
-    ]
+def _view(rows: Rows, plan: Plan, matched: sqltext.Matched, guesses: Mapping[str, str]) -> str:
+    columns = []
+    for place, name in enumerate(rows.schema.names):
+        value = f"c{place}"
+        if name in guesses and rows.schema.field(name).type == pa.null():
+            value = f"null::{guesses[name]}"
+        elif name in matched.used:  # other tagged text passes through as it is
+            value = sqltypes.inward(rows, name, value)
+        columns.append(f"{value} as {quoted(matched.names[name])}")
     return f"select {', '.join(columns) or 'c0 as _nothing'} from ({plan.sql})"
 
 

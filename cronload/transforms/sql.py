@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from cronload.columns.names import find, lookup
+from cronload.columns.names import find
 from cronload.core.contracts import Rows, Verb, VerbContext
 from cronload.core.errors import CronloadError
 from cronload.transforms import sqltext
@@ -105,21 +105,10 @@ class Aggregate(Verb):
     def apply(self, inputs: Sequence[Rows], context: VerbContext) -> Rows:
         from cronload.transforms.selects import select
 
-        return select(self._query(inputs[0], self.values), {"this": inputs[0]}, self.params, context)
-
-    def unfiltered(self, inputs: Sequence[Rows], context: VerbContext) -> Rows:
-        """Its groups alone, which need none of the columns that a skipped verb would have added."""
-        from cronload.transforms.lazy import reshape
-        from cronload.transforms.selects import select
-
-        if not self.by or not all(lookup(name, inputs[0].schema.names) for name in self.by):
-            return reshape(inputs[0], [])
-        return select(self._query(inputs[0], {}), {"this": inputs[0]}, None, context)
-
-    def _query(self, rows: Rows, values: Mapping[str, str]) -> str:
-        keys = [sqltext.quoted(find(name, rows.schema.names)) for name in self.by]
-        listed = ", ".join([*keys, *(f"({sql}\n) as {sqltext.quoted(name)}" for name, sql in values.items())])
-        return f"select {listed} from this group by {', '.join(keys) or '()'}"
+        keys = [sqltext.quoted(find(name, inputs[0].schema.names)) for name in self.by]
+        listed = ", ".join([*keys, *(f"({sql}\n) as {sqltext.quoted(name)}" for name, sql in self.values.items())])
+        query = f"select {listed} from this group by {', '.join(keys) or '()'}"
+        return select(query, {"this": inputs[0]}, self.params, context)
 
     def is_row_wise(self) -> bool:
         return False

@@ -59,6 +59,12 @@ def tidied(sql: str, prefix: str) -> str:
     return _rewrite(sql, change).strip().rstrip("; \n")
 
 
+def with_tables(tables: Sequence[str], sql: str) -> str:
+    """Put common table expressions in front of those that the SQL has."""
+    own = re.match(r"(?i)with\b(\s+recursive\b)?", sql)
+    return f"{own[0]} {', '.join(tables)}, {sql[own.end() :]}" if own else f"with {', '.join(tables)} ({sql})"
+
+
 @dataclass(frozen=True)
 class Matched:
     sql: str

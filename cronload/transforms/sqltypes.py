@@ -10,6 +10,7 @@ from cronload.columns.kinds import Kind
 from cronload.columns.names import NESTED
 from cronload.core.contracts import Rows
 from cronload.core.errors import CronloadError
+from cronload.transforms.duck import NOT_JSON
 from cronload.transforms.lazy import values_of
 from cronload.transforms.sqltext import quoted
 
@@ -56,11 +57,10 @@ def outward(name: str, value: str, held: Any) -> Iterator[tuple[str, Kind, str]]
         for key, child in held.children:
             yield from outward(name + NESTED + key, f"({value}).{quoted(key)}", child)
     elif str(held) == "JSON" or held.id in ("list", "array", "map", "struct", "tuple", "union", "variant"):
-        refusal = "error('JSON has no NaN or infinity')"
         text = f"{value}::json::varchar"
         if "DOUBLE" in str(held) or "FLOAT" in str(held):
             bare = rf"""regexp_replace({text}, '"([^"\\]|\\.)*"', '', 'g')"""
-            text = f"if(regexp_matches({bare}, 'NaN|Infinity'), {refusal}, {text})"
+            text = f"if(regexp_matches({bare}, 'NaN|Infinity'), error('{NOT_JSON}'), {text})"
         yield name, kinds.JSON, text
     elif held.id == "interval":
         months, days = f"year({value}) * 12 + month({value})", f"day({value})"

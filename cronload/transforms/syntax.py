@@ -97,11 +97,13 @@ def _pairs_all_rows(node: Node) -> bool:
     return node.get("ref_type") == "CROSS" and _reads_a_table(node["left"]) and _reads_a_table(node["right"])
 
 
-def dividing_exactly(connection: Any, sql: str, complaint: Callable[[str], str]) -> str:
+def dividing_exactly(connection: Any, sql: str, bind: Callable[[str], object]) -> str:
     """DuckDB's `/` makes floats of decimals, so 19.99 / 100 would be 0.19989999999999997.
 
-    Only its binder knows the operands' types. It names them in its `complaint` about a call that it cannot match.
+    Only its binder knows the operands' types. It names them when `bind` meets a call that it cannot match.
     """
+    if "/" not in sql:
+        return sql
     tree = parse(connection, sql)
 
     alike: dict[str, list[Node]] = {}  # an expression in GROUP BY must stay equal to its twin in the select list
@@ -120,7 +122,11 @@ def dividing_exactly(connection: Any, sql: str, complaint: Callable[[str], str])
 
     for twins in alike.values():
         operands = [argument["expression"] for argument in twins[0]["arguments"]]
-        found = re.search(rf"'pi\({_EXACT}, {_EXACT}\)'", complaint(call(twins, operands, "pi(a, b)")))
+        found = None
+        try:
+            bind(call(twins, operands, "pi(a, b)"))
+        except CronloadError as error:
+            found = re.search(rf"'pi\({_EXACT}, {_EXACT}\)'", str(error))
         above, below = (int(scale or 0) for scale in found.groups()) if found else (0, 0)
         scale = max(_QUOTIENT_SCALE, above)
         digits = DECIMAL_DIGITS - scale - below
