@@ -63,14 +63,7 @@ class AirbyteSession(Session):
             if not isinstance(manifest, dict):
                 raise CronloadError(f"{self.connection.manifest} is not a connector's manifest.")
             return (manifest.get("spec") or {}).get("connection_specification") or {}
-        kept = self.program.home and self.program.home / f"{Path(self.program.command[-1]).name}.spec.json"
-        if kept:
-            with contextlib.suppress(OSError, CronloadError):
-                return exact_json.decode(kept.read_bytes())
-        spec = self._ask("spec", "spec").get("connectionSpecification") or {}
-        if kept:
-            kept.write_bytes(exact_json.encode(spec))
-        return spec
+        return self._ask("spec", "spec").get("connectionSpecification") or {}
 
     def config_option(self) -> list[str | Path]:
         files = {"--manifest-path": self.connection.manifest, "--components-path": self.connection.components}

@@ -111,7 +111,7 @@ class Connector(Source):
         notes, key = context.notes if context else Notes(), repr([type(self), Path.cwd(), self.file])
         program, spec = _programs.get(key) or (self.program(notes), None)
         session = self.protocol(self.file, program, files, seconds(self.timeout), context, notes)
-        _programs[key] = program, session.spec() if spec is None else spec
+        _programs[key] = program, _spec(session) if spec is None else spec
         session.configure(_programs[key][1])
         return session
 
@@ -177,3 +177,16 @@ class Connector(Source):
         """A deletion may carry nothing but the key, so only a position in the log can outrank the order of arrival."""
         in_log = (traits.cursor or "").startswith(("_ab_cdc_", "_sdc_"))
         return replace(traits, deleted=self.deleted, cursor=traits.cursor if in_log else None)
+
+
+def _spec(session: Session) -> Json:
+    """An installed connector's spec is kept beside it, since asking for it takes seconds."""
+    program = session.program
+    if not program.home or session.connection.manifest:
+        return session.spec()
+    kept = program.home / f"spec-{fingerprint(program.command)}.json"
+    with contextlib.suppress(OSError, CronloadError):  # not there yet, or half written
+        return exact_json.decode(kept.read_bytes())
+    if spec := session.spec():
+        kept.write_bytes(exact_json.encode(spec))
+    return spec

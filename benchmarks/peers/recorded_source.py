@@ -1,0 +1,29 @@
+"""An Airbyte connector that plays back a recorded stream, so that both sides wait for nothing but themselves."""
+
+import json
+import shutil
+import sys
+
+TEXT, INTEGER = {"type": "string"}, {"type": "integer"}
+COLUMNS = dict.fromkeys(["id", "customer_id", "quantity"], INTEGER) | {"amount": {"type": "number"}}
+COLUMNS |= dict.fromkeys(["name", "email", "country", "status"], TEXT)
+COLUMNS |= {"ordered_on": TEXT | {"format": "date"}, "updated_at": TEXT | {"format": "date-time"}}
+STREAM = {
+    "name": "orders",
+    "json_schema": {"type": "object", "properties": COLUMNS},
+    "supported_sync_modes": ["full_refresh", "incremental"],
+    "source_defined_cursor": True,
+    "default_cursor_field": ["id"],
+    "source_defined_primary_key": [["id"]],
+}
+ANSWERS = {
+    "spec": {"type": "SPEC", "spec": {"connectionSpecification": {"type": "object", "properties": {"path": TEXT}}}},
+    "check": {"type": "CONNECTION_STATUS", "connectionStatus": {"status": "SUCCEEDED"}},
+    "discover": {"type": "CATALOG", "catalog": {"streams": [STREAM]}},
+}
+
+if sys.argv[1] == "read":
+    with open(sys.argv[sys.argv.index("--config") + 1]) as config, open(json.load(config)["path"], "rb") as recording:
+        shutil.copyfileobj(recording, sys.stdout.buffer, 2**20)
+else:
+    print(json.dumps(ANSWERS[sys.argv[1]]))
