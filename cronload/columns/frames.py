@@ -53,7 +53,8 @@ def with_index(frame: Any) -> Any:
 
 def _columns(label: object, series: Any, notes: Notes) -> Iterator[Column]:
     name = "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
-    if series.dtype.name.startswith(("period", "interval", "complex")):
+    held = series.cat.categories.dtype if series.dtype.name == "category" else series.dtype
+    if held.name.startswith(("period", "interval", "complex")):
         series = series.astype(str).where(series.notna(), None)
     if series.dtype.name in ("category", "object") or series.dtype.name.startswith("Sparse"):
         values = series.astype(object).where(series.notna(), None).tolist()

@@ -17,7 +17,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any, TypeAlias, TypeVar
 
 from cronload.columns.names import NESTED, find, lookup
@@ -30,6 +30,7 @@ R = TypeVar("R", bound=Records)
 
 FORMAT = 1
 LOOKBACK = 300  # seconds
+ROWS_PER_SECOND = 2000  # of a slow link. A read that would not end in time at this rate goes in the cursor's order.
 _PER_SECOND = {"s": 1, "ms": 1000}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ZONES_AHEAD = 14 * 3600  # the most that a clock on a wall is ahead of UTC
@@ -67,6 +68,12 @@ def instant(value: date) -> datetime:
     if not isinstance(value, datetime):
         return datetime(value.year, value.month, value.day, tzinfo=UTC)
     return value if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+def text_bound(value: date, upper: bool = False) -> str | None:
+    """A date safely beyond the bound, for comparing with ISO times as text, whatever their offset or separator."""
+    day = instant(value).toordinal() + (3 if upper else -2)
+    return date.fromordinal(day).isoformat() if 0 < day <= date.max.toordinal() else None
 
 
 def _rank(value: Value) -> Any:
@@ -146,7 +153,9 @@ class Cursor:
 
 
 def _less(number: int | Decimal, by: float) -> int | Decimal:
-    return number - (int(by) if by == int(by) else Decimal(str(by))) if by else number
+    if isinstance(number, int) and by == int(by):
+        return number - int(by)
+    return Context(prec=2000).subtract(number, Decimal(str(by)))  # the default would round to 28 digits
 
 
 class Scan:
@@ -213,7 +222,15 @@ class Scan:
         if was is not None and minutes:  # the bound never falls, because destinations forget the rows below it
             moved = _rank(mark) - _rank(was)
             minutes = min(minutes, self._state.get("minutes", 0) + int(moved // self._span(60)))
-        return Checkpoint({"format": FORMAT, "mark": spell(mark)} | ({"minutes": minutes} if minutes else {}))
+        state = {"format": FORMAT, "mark": spell(mark)} | ({"minutes": minutes} if minutes else {})
+        self.cursor.rereads_from(state)  # options that do not suit the column should fail this run, not the next
+        return Checkpoint(state)
+
+    def passed(self, raw: object) -> Iterator[Checkpoint]:
+        """For a read in the cursor's order: a checkpoint at this value, if that is further than the read began."""
+        value, began = self.cursor.parse(raw), parse(self.position)
+        if value is not None and (began is None or _rank(value) > _rank(began)):
+            yield self.checkpoint(spell(value))
 
     def _values(self, records: list[Any]) -> list[Any]:
         if not self._path:
