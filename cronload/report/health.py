@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 from cronload.core.secrets import redact
-from cronload.pipeline.discover import discover
+from cronload.pipeline.discover import Found, discover
 from cronload.pipeline.schedule import Schedule
 from cronload.report import volume
 from cronload.report.text import relative
@@ -51,7 +51,11 @@ def read_plans() -> Plans:
     """This runs the pipeline files. What they print is dropped, since it would spoil `status --json`."""
     with redirect_stdout(io.StringIO()):
         found = discover()
-    return {one.name: one.pipeline.schedule if one.pipeline and not one.error else redact(one.error) for one in found}
+    return {one.name: one.pipeline.schedule if one.pipeline and not one.problems else _why(one) for one in found}
+
+
+def _why(broken: Found) -> str:
+    return redact(" ".join(f"{problem.line}: " * bool(problem.line) + problem.message for problem in broken.problems))
 
 
 def standings(db: Db, plans: Plans, only: str | None = None) -> list[Standing]:

@@ -14,8 +14,7 @@ from cronload.report.text import plain
 from cronload.warehouse import history, notices
 from cronload.warehouse.connect import connect
 
-# Seconds to wait for the database. After a failure it is often the cause, and the run has already waited for it.
-PATIENCE, PATIENCE_AFTER_FAILURE = 120, 10
+PATIENCE = 10  # seconds
 
 _told_here: dict[str, notices.Notice] = {}  # so that --follow does not repeat itself while the database is down
 
@@ -37,7 +36,10 @@ def publish(outcomes: list[RunOutcome], *, remembered: Collection[str]) -> list[
     failed = any(outcome.status in ("failed", "blocked") for outcome in outcomes)
     if kept:
         with _noting(problems, "The run history could not be stored"):
-            _within(PATIENCE_AFTER_FAILURE if failed else PATIENCE, lambda: _remember(kept, past))
+            if failed:  # the database is often the cause, and then the run has already waited for it
+                _within(PATIENCE, lambda: _record(kept[:1]))
+            _record(kept[1:] if failed else kept)
+            past = _recall(kept)
     with _noting(problems, "The run summary could not be written"):
         _summarise(outcomes, past)
     if alerts.wanted():
@@ -51,20 +53,26 @@ def publish(outcomes: list[RunOutcome], *, remembered: Collection[str]) -> list[
     return problems
 
 
-def _remember(outcomes: Sequence[RunOutcome], past: _Past) -> None:
+def _record(outcomes: Sequence[RunOutcome]) -> None:
     with connect() as db:
         for outcome in outcomes:
             history.record(db, outcome)
+
+
+def _recall(outcomes: Sequence[RunOutcome]) -> _Past:
+    """Asks only for what somebody will be shown."""
+    past, now = _Past(reached=True), datetime.now(UTC)
+    if not alerts.wanted() and not setting("GITHUB_STEP_SUMMARY"):
+        return past
+    with connect() as db:
+        recent = history.recent(db, volume.WINDOW + 1)
+        flags = {outcome.pipeline: volume.unusual(recent.get(outcome.pipeline, [])) for outcome in outcomes}
+        past.flags = {name: flag for name, flag in flags.items() if flag}
         if alerts.wanted():
             past.told = notices.every(db)
-        if alerts.wanted() or setting("GITHUB_STEP_SUMMARY"):
-            recent = history.recent(db, volume.WINDOW + 1)
-            flags = {outcome.pipeline: volume.unusual(recent[outcome.pipeline]) for outcome in outcomes}
-            past.flags = {name: flag for name, flag in flags.items() if flag}
         if setting("GITHUB_STEP_SUMMARY"):
-            now = datetime.now(UTC)
             past.minutes = history.job_minutes(db, datetime(now.year, now.month, 1, tzinfo=UTC))
-    past.reached = True
+    return past
 
 
 def _summarise(outcomes: Sequence[RunOutcome], past: _Past) -> None:

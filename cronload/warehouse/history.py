@@ -36,6 +36,7 @@ _COLUMNS = {
 }
 _HEAD = "id, pipeline, status, triggered_by, url, scheduled_utc, started_utc, finished_utc"
 _ALWAYS = ("name", "kind", "status")  # the other facts of a task are left out when they are empty
+_MINUTE = timedelta(minutes=1)
 _COMPLETED = "status = 'ok' and triggered_by <> 'backfill'"
 
 
@@ -120,9 +121,16 @@ def recent(db: Db, limit: int, pipeline: str | None = None) -> dict[str, list[En
 
 def job_minutes(db: Db, since: datetime) -> int:
     """The whole minutes that runs on hosted runners have taken. Setting a job up is not seen, so it is a floor."""
-    jobs = "select min(started_utc), max(finished_utc) from {runs} where url <> '' and started_utc >= ? group by id"
-    spans = (restored(end) - restored(start) for start, end in _select(db, jobs, stored(since)))
-    return sum(span // timedelta(minutes=1) + 1 for span in spans)
+    hosted = "from {runs} where url <> '' and started_utc >= ? group by url, id order by 1, 2"
+    jobs: list[tuple[str, datetime, datetime]] = []
+    for url, *times in _select(db, f"select url, min(started_utc), max(finished_utc) {hosted}", stored(since)):
+        start, end = map(restored, times)
+        # A job can hold many runs, back to back. One that is run again later has the same address.
+        if jobs and jobs[-1][0] == url and start - jobs[-1][2] < _MINUTE:
+            _, start, earlier_end = jobs.pop()
+            end = max(end, earlier_end)
+        jobs.append((url, start, end))
+    return sum((end - start) // _MINUTE + 1 for _, start, end in jobs)
 
 
 def stored(time: datetime) -> str:

@@ -13,7 +13,7 @@ NAMES = [
     *("exchange_rates", "subscriptions", "shipments", "page_views", "payroll", "product_catalog", "refunds"),
     *("survey_answers", "weather", "leads", "pull_requests", "monthly_finance_report"),
 ]
-CURSOR, LOGGED = "2026-cursor-marker", "log-marker: fetched page"
+CURSOR, LOGGED = "2026-cursor-marker", "fetched page"
 GRAPH = {
     "{}": ("extract", []),
     "countries": ("extract", []),

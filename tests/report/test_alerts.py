@@ -106,7 +106,7 @@ def test_an_alert_that_reached_nobody_is_sent_by_the_next_run(inbox, web):
 
 
 def test_a_silent_database_does_not_hold_up_the_mail(inbox, monkeypatch):
-    monkeypatch.setattr(publishing, "PATIENCE_AFTER_FAILURE", 0.2)
+    monkeypatch.setattr(publishing, "PATIENCE", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("DATABASE_URL", f"postgresql://loader@127.0.0.1:{silent.getsockname()[1]}/db")
         (problem,) = publish(outcome(status="failed"))

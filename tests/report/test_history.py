@@ -9,6 +9,7 @@ from cronload.warehouse import history, notices
 from cronload.warehouse.connect import connect
 from tests.report.sample import NOW, hostile, outcome
 from tests.support.mariadb import mariadb_server
+from tests.support.servers import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +69,7 @@ def test_pruning_spares_recent_runs_the_newest_few_and_the_last_completed(db, mo
 
 def test_minutes_are_counted_once_for_each_hosted_job(db):
     slow = replace(outcome("b", ago=1), finished=NOW - timedelta(minutes=57.5))
-    for run in [outcome("a", ago=1), slow, outcome("a", ago=2), outcome("a", ago=50)]:
+    for run in [outcome("a", ago=1), slow, outcome("a", ago=2), outcome("a", ago=1.999), outcome("a", ago=50)]:
         history.record(db, replace(run, url="https://ci.example/1"))
     history.record(db, outcome("local", ago=3))
     assert history.job_minutes(db, NOW - timedelta(days=1)) == 3 + 1
@@ -100,3 +101,10 @@ def test_a_later_format_is_refused(sqlite):
     sqlite.execute("update _cronload_runs set format = 2")
     with pytest.raises(CronloadError, match="newer cronload"):
         history.latest(sqlite, "orders")
+
+
+def test_the_manuals_query_runs(database):
+    sql = (ROOT / "docs/dashboard.md").read_text().partition("```sql")[2].partition("```")[0]
+    with connect(database) as db:
+        history.record(db, outcome())
+        assert db.query(sql) == [("orders", 1, 100, 2)]

@@ -32,18 +32,14 @@ def test_health(plan, runs, health):
         assert [standing.health for standing in standings(db, {"orders": plan})] == [health]
 
 
-def test_status_shows_cursors_only_at_home_and_logs_nowhere(project):
+def test_status_shows_the_cause_and_no_cursor_or_log(project):
     with connect(str(project.folder / "warehouse.db")) as db:
         sample.fill(db, project.folder, ["orders"], runs=2)
-    at_home, on_ci = project.cli("status", "orders").output, project.cli("status", "orders", "--json", CI="1").output
-    assert "failing" in at_home and sample.ERROR in at_home and sample.CURSOR in at_home
-    assert sample.CURSOR not in on_ci and sample.LOGGED not in at_home + on_ci
-    (report,) = json.loads(on_ci)["pipelines"]
-    assert (report["health"], report["last_run"]["id"], report["cursors"][0]["load"]) == (
-        "failing",
-        "orders-0",
-        "orders",
-    )
+    text, as_json = project.cli("status", "orders").output, project.cli("status", "orders", "--json").output
+    assert "failing" in text and sample.ERROR in text and "join countries  blocked" in text
+    assert sample.CURSOR not in text + as_json and sample.LOGGED not in text + as_json
+    (report,) = json.loads(as_json)["pipelines"]
+    assert (report["health"], report["last_run"]["id"], report["tasks"][0]["tries"]) == ("failing", "orders-0", 3)
 
 
 @pytest.mark.slow

@@ -91,13 +91,15 @@ def graph(tasks: Sequence[TaskOutcome]) -> Html:
     for _, names in sorted(columns.items()):
         wish = {name: fmean([level[other] for other in waits[name] if other in level] or [0]) for name in names}
         free = 0.0
-        for name in sorted(names, key=wish.__getitem__):
+        for name in sorted(names, key=lambda name: (wish[name], not waits[name])):
             level[name] = max(free, wish[name])
             free = level[name] + 1
     at = {name: (depth[name] * _ACROSS + 1, round(level[name] * _DOWN) + 1) for name in waits}
     edges = [_edge(at[other], at[name]) for name in waits for other in waits[name] if other in at]
     width, height = max(x for x, _ in at.values()) + _WIDTH + 1, max(y for _, y in at.values()) + _DOWN
-    picture = tag("svg.graph", edges, [_node(task, *at[task.name]) for task in shown], width=width, height=height)
+    style = "svg.graph" + ".shrinks" * (width < 1600)  # a wider one would become too small to read, so it scrolls
+    nodes = [_node(task, *at[task.name]) for task in shown]
+    picture = tag(style, edges, nodes, width=width, height=height, viewBox=f"0 0 {width} {height}")
     return tag("div", tag("div.scroll", picture), _left_out(len(tasks) - len(shown)))
 
 

@@ -24,7 +24,7 @@ def overview(site: Site, db: Db) -> str:
         "Healthy": f"{sum(TONES[standing.health] == 'ok' for standing in every)} of {len(every)}",
         "Rows in latest runs": f"{sum(run.written for run in runs):,}",
         "Last run": site.when(max(run.started for run in runs)) if runs else "None yet",
-        "Next due": site.when(min(upcoming)) if upcoming else "Not set",
+        "Next due": site.when(min(upcoming)) if upcoming else "With the workflow",
     }
     head = tag(
         "div.row.head", [tag("span", name) for name in ("Pipeline", "Health", "Recent runs", "Last run", "Next")]
@@ -65,7 +65,7 @@ def pipeline(site: Site, db: Db, name: str, number: int = 1) -> str | None:
         return site.page(name, trail, top, card("Runs", tag("p.quiet", "This pipeline has not run yet.")))
     facts = {
         "Last run": site.when(standing.runs[0].started),
-        "Next due": site.when(standing.next_run) if standing.next_run else "Not set",
+        "Next due": site.when(standing.next_run) if standing.next_run else standing.schedule.capitalize() or "Never",
         "Succeeded": f"{sum(run.status == 'ok' for run in runs)} of {len(runs)}",
         "Usually takes": duration(median(map(_seconds, runs))),
     }
