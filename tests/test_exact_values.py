@@ -146,7 +146,10 @@ def test_two_keys_that_would_share_a_column_are_named(either):
 
 
 def test_a_changed_file_never_repeats_rows_in_an_append(either):
-    body = 'pipeline.extract("t", sources.Files("t.csv", incremental=True{})).load(destinations.Database("t", mode="append"))'
+    body = """
+        files = sources.Files("t.csv", incremental=True{})
+        pipeline.extract("t", files).load(destinations.Database("t", mode="append"))
+    """
     either.pipeline(body.format(""))
     for content in ("id\n1\n", "id\n1\n2\n"):
         either.write("t.csv", content)
@@ -160,7 +163,7 @@ def test_a_changed_file_never_repeats_rows_in_an_append(either):
 
 @pytest.mark.parametrize("format", ["parquet", "avro", "jsonl", "csv"])
 def test_a_folder_that_cronload_wrote_reads_back(project, format):
-    project.write("t.jsonl", '{"id":9007199254740993,"n":2.50,"code":"7"}\n{"id":2,"n":null,"code":null}')
+    project.write("t.jsonl", '{"id":9007199254740993,"n":2.50,"code":"07"}\n{"id":2,"n":null,"code":null}')
     project.pipeline(f"""
         lake = destinations.Files("lake", format="{format}", partition_by="code")
         back = pipeline.extract("back", sources.Files("lake"))
@@ -168,5 +171,15 @@ def test_a_folder_that_cronload_wrote_reads_back(project, format):
         back.load(destinations.Database("t", mode="replace"))
     """)
     project.run()
-    assert project.query("select id, code from t order by id") == [(2, None), (9007199254740993, "7")]
+    assert project.query("select id, code from t order by id") == [(2, None), (9007199254740993, "07")]
     assert numbers(project, "t", "n") == [Decimal("2.5"), None]
+
+
+def test_the_option_that_a_run_names_takes_effect(either):
+    either.write("t.csv", "day\n01/02/2030\n")
+    body = 'pipeline.extract("t", sources.Files("t.csv"{})).load(destinations.Database("t", mode="replace"))'
+    either.pipeline(body.format(""))
+    assert "Set date_format" in either.run()
+    either.pipeline(body.format(', date_format="%d/%m/%Y"'))
+    either.run()
+    assert texts(either, "t", "day") == ["2030-02-01"]

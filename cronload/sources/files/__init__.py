@@ -17,7 +17,7 @@ from cronload.core.http import Http
 from cronload.core.secrets import Secret
 from cronload.core.settings import several
 from cronload.core.threads import ahead
-from cronload.sources.files import places, progress
+from cronload.sources.files import lake, places, progress
 from cronload.sources.files.batches import Batcher
 from cronload.sources.files.unpacking import FORMATS, NewPath, scratch, unpack
 
@@ -42,8 +42,13 @@ class Files(Source):
     date_format: str | None = field(default=None, compare=False)
     records: str | None = None
     key: str | Sequence[str] | None = field(default=None, compare=False)
+    # A new spelling applies to new rows only. Where every run reads all rows, it counts as a change of the source,
+    # which lets a column that was text be proved again.
+    _spelling: object = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
+        if not self.incremental and any(spelling := (self.nulls, self.decimal, self.date_format)):
+            object.__setattr__(self, "_spelling", spelling)
         if not isinstance(self.location, str | os.PathLike | Secret) or self.location == "":
             raise CronloadError("Files needs one path, glob or URL.", 'Write it like Files("data/*.csv").')
         if self.format is not None:
@@ -99,7 +104,7 @@ class Files(Source):
             context.notes.say("Files of the folder were joined or replaced, so new ones may repeat rows.")
             yield replace(self.traits(), rereads=True)
         for file in files:
-            partition = file.lake.partition(file.name)
+            partition = lake.partition(file.name)
             with scratch(context.folder) as new_path:
                 for found in self._read_file(file, seen, context, new_path):
                     yield from [found] if isinstance(found, Traits) else batcher.add(found, partition)

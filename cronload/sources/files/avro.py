@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import islice
@@ -30,9 +31,12 @@ _TYPES = {
     **dict.fromkeys(("int", "long"), pa.int64()),
     **dict.fromkeys(("string", "enum"), pa.string()),
     **dict.fromkeys(("bytes", "fixed"), pa.binary()),
-    **dict.fromkeys(("time-millis", "time-micros"), pa.time64("us")),
-    **dict.fromkeys(("timestamp-millis", "timestamp-micros"), pa.timestamp("us", "UTC")),
-    **dict.fromkeys(("local-timestamp-millis", "local-timestamp-micros"), pa.timestamp("us")),
+    "time-millis": pa.time32("ms"),
+    "time-micros": pa.time64("us"),
+    "timestamp-millis": pa.timestamp("ms", "UTC"),
+    "timestamp-micros": pa.timestamp("us", "UTC"),
+    "local-timestamp-millis": pa.timestamp("ms"),
+    "local-timestamp-micros": pa.timestamp("us"),
     "timestamp-nanos": pa.timestamp("ns", "UTC"),
     "local-timestamp-nanos": pa.timestamp("ns"),
 }
@@ -43,7 +47,8 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBa
     try:
         with content.path.open("rb") as file:
             reader = fastavro.reader(file)
-            schema = fastavro.schema.expand_schema(reader.writer_schema)
+            schema = copy.deepcopy(fastavro.schema.expand_schema(reader.writer_schema))
+            _leave_times_as_numbers(reader.writer_schema)
             size = 100
             while True:
                 rows = list(islice(reader, size))
@@ -61,6 +66,13 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBa
             fix = "Add `cramjam` (for snappy), `backports.zstd` or `lz4` to pipelines/requirements.txt."
             raise CronloadError("Its compression needs a package that is not installed.", fix) from None
         raise CronloadError("It is an Avro file that is damaged or cut short.", private=str(error)) from None
+
+
+def _leave_times_as_numbers(schema: Any) -> None:
+    """Arrow takes them as they are stored, and making Python objects of them is half of fastavro's work."""
+    for field in _type(schema).get("fields", ()):
+        if _type(field["type"]).get("logicalType") in _TYPES:
+            del _type(field["type"])["logicalType"]
 
 
 def _type(schema: Any) -> dict[str, Any]:

@@ -31,9 +31,9 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBa
     with open_text(content.path) as file:
         start, sample = file.tell(), file.read(_SAMPLE_BYTES)
         sample += file.readline(_SAMPLE_BYTES)
-        found = layout.settle(
-            sample.decode(errors="surrogateescape"), "," if content.format == "sheet" else None, options
-        )
+        tabs = options.format == "tsv" or (content.format == "tsv" and b"\t" in sample)
+        usual = "," if content.format == "sheet" else "\t" if tabs else None
+        found = layout.settle(sample.decode(errors="surrogateescape"), usual, options)
         if found is None:
             if file.read(1):
                 raise CronloadError(f"It has no header in its first {_SAMPLE_BYTES // 2**10} kB.")
@@ -130,7 +130,7 @@ class _Parser:
 
     def _tidy(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Without empty rows, and without columns that have neither a name nor a value."""
-        if all(column.null_count for column in batch.columns[1:]):
+        if all(batch[place].null_count for place in range(1, batch.num_columns)):
             first = pc.not_equal(pc.ascii_trim_whitespace(batch[0]), "").fill_null(False)
             batch = batch.filter(functools.reduce(pc.or_, map(pc.is_valid, batch.columns[1:]), first))
         batch = pa.RecordBatch.from_arrays(batch.columns, schema=_schema(tuple(self.layout.names)))

@@ -34,7 +34,7 @@ def as_csv(path: Path, out: Path, options: Files) -> Path:
         raise
     except BaseException:  # a panic in its Rust code is no Exception
         raise CronloadError("It is a workbook that is damaged or locked with a password.") from None
-    spell = _SPELLINGS | {float: lambda number: _number(number).replace(".", options.decimal or ".")}
+    spell = _SPELLINGS | {float: _number if options.decimal != "," else lambda n: _number(n).replace(".", ",")}
     with out.open("w", encoding="utf-8", newline="") as text:
         writer = csv.writer(text)
         writer.writerows(
@@ -90,8 +90,8 @@ def _number(number: float) -> str:
     """The shortest digits that give back the stored number."""
     if number.is_integer() and abs(number) <= 2**53:
         return str(int(number))
-    text = repr(number)
-    return f"{Decimal(text):f}".removesuffix(".0") if 1e-25 < abs(number) < 1e25 else text
+    text = repr(number).removesuffix(".0")
+    return f"{Decimal(text):f}" if "e" in text and 1e-25 < abs(number) < 1e25 else text
 
 
 def _duration(span: timedelta) -> str:

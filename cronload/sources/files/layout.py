@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import csv
+import functools
 import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from cronload.core.errors import CronloadError
@@ -31,7 +32,7 @@ class Row(NamedTuple):
     cells: list[str]
 
     def filled(self) -> int:
-        return sum(1 for cell in self.cells if cell.strip())
+        return len(self.cells) - [*map(str.strip, self.cells)].count("")
 
     def shapes(self) -> list[str | None]:
         return [found.lastgroup if (found := _SHAPE.fullmatch(c.strip())) and found[0] else None for c in self.cells]
@@ -75,21 +76,26 @@ def settle(text: str, usual: str | None, options: Files) -> Layout | None:
     if not (rows := samples[separator]):
         return None
     if isinstance(options.header, Sequence):
-        return Layout(separator, *_names(options.header), lines=rows[0].first_line - 1)
+        return Layout(separator, *_names(tuple(options.header)), lines=rows[0].first_line - 1)
     place = 0 if options.header else _header(rows)
     header = rows[place]
     padded = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
     cells = [cell.strip().strip(options.quote) for cell in header.cells] if padded else header.cells
-    return Layout(separator, *_names(cells), lines=header.last_line, titles=place, padded=padded)
+    return Layout(separator, *_names(tuple(cells)), lines=header.last_line, titles=place, padded=padded)
 
 
 def _usual_width(rows: list[Row]) -> tuple[int, int]:
-    """The commonest count of cells, and how many rows have it."""
+    """The commonest count of cells, and how many rows have it. A title may be longer than a short table."""
+    table = list(dropwhile(lambda row: len(row.cells) == 1, rows))
+    if len(table) > 1 and len({len(row.cells) for row in table}) == 1:
+        rows = table
     return max(Counter(len(row.cells) for row in rows).items(), key=lambda pair: pair[::-1], default=(1, 0))
 
 
 def _separator(samples: dict[str, list[Row]]) -> str:
     """The one that splits the most rows, then the most evenly, then into the most cells."""
+    if len(samples) == 1:
+        return next(iter(samples))
     scores = {}
     for mark, rows in samples.items():
         width, agreeing = _usual_width(rows)
@@ -106,6 +112,8 @@ def _separator(samples: dict[str, list[Row]]) -> str:
 def _header(rows: list[Row]) -> int:
     """The place of the header. Rows above it are skipped only if they cannot be the table's own."""
     width = _usual_width(rows)[0]
+    if len(rows[0].cells) == width and _are_words(tuple(rows[0].cells)):
+        return 0
     fullest = max(row.filled() for row in rows if len(row.cells) == width)
     place = next(at for at, row in enumerate(rows) if len(row.cells) == width and not _is_remark(row, fullest))
     header, above, below = rows[place], rows[:place], rows[place + 1 : place + 6]
@@ -130,6 +138,11 @@ def _header(rows: list[Row]) -> int:
     return 0
 
 
+@functools.lru_cache(maxsize=8)  # thousands of small files often share one header
+def _are_words(cells: tuple[str, ...]) -> bool:
+    return set(Row(0, 0, list(cells)).shapes()) == {"word"}
+
+
 def _is_remark(row: Row, fullest: int) -> bool:
     first = row.cells[0].strip()
     return row.filled() < fullest and (2 * row.filled() <= fullest or first.startswith("#") or first.endswith(":"))
@@ -144,7 +157,8 @@ def _is_data(row: Row, below: list[Row]) -> bool:
     return all(one == other or (one, other) == ("number", "year") for one, other in pairs)
 
 
-def _names(cells: Sequence[str]) -> tuple[list[str], set[str]]:
+@functools.lru_cache(maxsize=8)
+def _names(cells: tuple[str, ...]) -> tuple[list[str], set[str]]:
     """A blank name is made from its position, and a repeated one is numbered."""
     written = [cell.strip() for cell in cells]
     taken, names, repeats = set(written), [], Counter[str]()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 
 FIRST_BYTES = 2**16  # these show the fields that the native reader is told to expect
 _THREADS = 2
+_MOST_CELLS = 2**20  # in a block
 
 
 def read(content: Content, options: Files, notes: Notes) -> Iterator[Records]:
-    blocks = _blocks(content.path)
+    size = FIRST_BYTES
+    blocks = _blocks(content.path, lambda: size)
 
     def exactly(offset: int, block: bytes) -> list[dict[str, Any]]:
         values = documents.parse(block, content.path, offset, notes, lines=True)
@@ -29,10 +31,13 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[Records]:
         return values  # type: ignore[no-any-return]
 
     yield (rows := exactly(*next(blocks, (0, b""))))
+    size = unpacking.BLOCK_BYTES // 4  # dicts take about ten times the room of their text
     if not options.records and content.path.stat().st_size > 2 * FIRST_BYTES:
         from cronload.sources.files import flat
 
         fields, ahead = flat.fields_of(rows, {}), deque[Any]()
+        if fields:  # an absent field takes room too, so sparse rows need smaller blocks
+            size = min(unpacking.BLOCK_BYTES, _MOST_CELLS * FIRST_BYTES // (len(rows) * len(fields)))
         with ThreadPoolExecutor(_THREADS) as threads:
             while True:
                 while fields and len(ahead) <= _THREADS and (item := next(blocks, None)):
@@ -49,12 +54,11 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[Records]:
         yield exactly(offset, block)
 
 
-def _blocks(path: Path) -> Iterator[tuple[int, bytes]]:
+def _blocks(path: Path, next_size: Callable[[], int]) -> Iterator[tuple[int, bytes]]:
     """Whole lines, with their offset. The end is found first, so that a block is read once and never copied."""
-    size = FIRST_BYTES
     with open_text(path) as file:
         while True:
-            offset = file.tell()
+            offset, size = file.tell(), next_size()
             file.seek(offset + size)
             rest = len(file.readline(unpacking.MAX_ROW_BYTES))
             if rest == unpacking.MAX_ROW_BYTES:
@@ -63,4 +67,3 @@ def _blocks(path: Path) -> Iterator[tuple[int, bytes]]:
             if not (block := file.read(size + rest)):
                 return
             yield offset, block
-            size = unpacking.BLOCK_BYTES

@@ -33,7 +33,11 @@ class File:
     def fetch(self, new_path: NewPath, etag: str) -> tuple[Path, str] | None:
         """Its local path and its ETag, or None if it still has `etag`."""
         self.probe()
-        return Path(self.address), ""
+        if os.path.isfile(self.address):
+            return Path(self.address), ""
+        with open(self.address, "rb") as pipe, (path := new_path()).open("wb") as file:  # it can be read only once
+            shutil.copyfileobj(pipe, file)
+        return path, ""
 
     def probe(self) -> None:
         if not os.access(self.address, os.R_OK):

@@ -37,7 +37,7 @@ _SIGNATURES = {
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd",
     rb"BZh\d1AY&SY": "bz2",
     rb"PK\x03\x04|PK\x05\x06": "zip",
-    rb"PAR1[\x00-\x1f]": "parquet",
+    rb"PAR1[^\t\n\r -\xff]": "parquet",
     rb"Obj\x01": "avro",
     rb"\xd0\xcf\x11\xe0": "xlsx",
 }

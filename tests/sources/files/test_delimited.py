@@ -23,6 +23,7 @@ CLEAN = [{"id": 1, "name": "Ana", "price": Decimal("2.50")}, {"id": 2, "name": "
         "id|name|price\n1|Ana|2.50\n2|Bo|1,300.25\n",
         "sep=:\nid:name:price\n1:Ana:2.50\n2:Bo:1300.25\n",
         "Prices, by shop\nMade 2030-01-02\n\nid,name,price\n1,Ana,2.50\n2,Bo,1300.25\n",
+        "Prices\nof\nthe\nweek\nid;name;price\n1;Ana;2.50\n2;Bo;1300.25\n",
         "Prices;;\nid;name;price\n1;Ana;2,50\n;;\n2;Bo;1 300,25\n;;\n",
         "Account:,77,\nid,name,price\n1,Ana,2.50\n2,Bo,1300.25\n",
         "\n\nid,name,price\n\n1,Ana,2.50\n  \n,\n2,Bo,1300.25\n\n",

@@ -73,12 +73,12 @@ print(len(list(items)), "pyarrow" in sys.modules)"""
 
 
 def test_a_folder_with_a_manifest_hides_uncommitted_files_and_flags_joined_ones(tmp_path):
-    manifest = {"format": 1, "pending": ["k=1/2.csv"], "replaced": [], "columns": {"k": "text"}}
+    manifest = {"format": 1, "pending": ["k=1/2.csv"], "replaced": []}
     write(tmp_path / "_cronload_manifest", json.dumps(manifest))
     write(tmp_path / "k=1/2.csv", "id\n9\n")
     small = write(tmp_path / "k=1/1.csv", "id\n1\n")
     first = Read(tmp_path, incremental=True)
-    assert first.rows == [{"id": 1, "k": "1"}]
+    assert first.rows == [{"id": 1, "k": 1}]
     write(small.rename(tmp_path / "k=1/3.csv"), "id\n1\n2\n")
     second = Read(tmp_path, first.state, incremental=True)
     assert second.rereads and not Read(tmp_path, second.state, incremental=True).rereads

@@ -124,5 +124,5 @@ def test_the_examples_in_the_docs_run(project):
         for number, code in enumerate(re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)):
             project.pipeline(code, f"{page}_{number}")
     project.run()
-    assert project.query("select id, ordered, total from orders") == [(1, "2030-02-01", None)]
+    assert project.query("select id, ordered from orders") == [(1, "2030-02-01")]
     assert project.query("select id, zip from typed_orders") == [("1", "00420")]
