@@ -15,8 +15,8 @@ from tests.support import mariadb
 from tests.support.web import serve
 
 
-def slow(*values):
-    return pytest.param(values, marks=pytest.mark.slow, id="-".join(values))
+def slow(*values, mark="slow"):
+    return pytest.param(values, marks=getattr(pytest.mark, mark), id="-".join(values))
 
 
 def quick(*values):
@@ -79,14 +79,14 @@ def maria():
         yield server
 
 
-MODES = ("append", "replace", "merge")
+DIALECTS = ("sqlite", "postgres", "duckdb", "mariadb")
 
 
 class TestDatabase(DestinationSuite):
     @pytest.fixture(
         params=[
-            *(quick("sqlite", mode) for mode in MODES),
-            *(slow(dialect, mode) for dialect in ("postgres", "duckdb", "mariadb") for mode in MODES),
+            *(slow(dialect, "append") for dialect in DIALECTS),
+            *(slow(dialect, mode, mark="long") for dialect in DIALECTS for mode in ("replace", "merge")),
         ]
     )
     def subject(self, request):

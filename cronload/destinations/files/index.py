@@ -23,6 +23,7 @@ from cronload.destinations.window import position, positions
 
 SEAL_ROWS = 20_000
 WHOLE_ROW = ("*",)
+_SETTINGS = {"memory_limit": "256MB", "threads": "2", "autoinstall_known_extensions": "false"}
 _READ = pa.schema({"n": pa.int64(), "id": pa.string(), "place": pa.float64()})
 
 
@@ -41,8 +42,7 @@ def unseen(rows: Rows, load: Load, manifest: Manifest, store: Store, scratch: Pa
         raise _cannot_tell("a file of its index is missing")
     unsealed = [name for name, below in manifest.index.items() if below is None]
 
-    settings = {"memory_limit": "256MB", "threads": 2, "temp_directory": str(scratch / "spill")}
-    with duckdb.connect(config={**settings, "autoinstall_known_extensions": False}) as db:
+    with duckdb.connect(config={"temp_directory": str(scratch / "spill"), **_SETTINGS}) as db:
 
         def entries(names: Sequence[str]) -> str:
             files = ", ".join(_literal(held[name]) for name in names)

@@ -58,8 +58,8 @@ class Ledger:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        content, self.version = store.read(NAME) or (None, None)
-        self.manifest = Manifest() if content is None else _parse(content)
+        stored = store.read(NAME)
+        self.manifest, self.version = (_parse(stored[0]), stored[1]) if stored else (Manifest(), None)
 
     def commit(self, manifest: Manifest, new: Mapping[str, Path], also_replaced: Iterable[str] = ()) -> None:
         """Make `manifest` the current one. `new` gives the local file for each name that it adds."""
