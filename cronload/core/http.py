@@ -29,6 +29,7 @@ _TRIES_WHEN_LIMITED = 8  # their waits outlast a limit that counts by the minute
 _WORTH_A_RETRY = (408, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524)  # the last five are Cloudflare's
 _REDIRECTS = 10
 _LONGEST_WAIT = 3700  # a little over the hour in which most rate limits reset
+_HEADERS = {"User-Agent": "cronload", "Accept": "*/*", "Accept-Encoding": "gzip, deflate"}
 _ADVICE = {
     401: "Check that the token or password is set, right, and not expired.",
     403: "Check that the token may read this.",
@@ -173,10 +174,9 @@ class Http:
 
         try:
             parts = urlsplit(url)
-            session = _session(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", os.getpid())
-            with session.request(
-                method, url, params, body, headers, timeout=self.timeout, stream=True, allow_redirects=False
-            ) as response:
+            adapter, settings = _connections(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", os.getpid())
+            request = requests.Request(method, url, _HEADERS | dict(headers or {}), data=body, params=params).prepare()
+            with adapter.send(request, stream=True, timeout=self.timeout, **settings) as response:
                 content = io.BytesIO()
                 if into is not None and response.status_code < 300:
                     into.seek(0)
@@ -223,26 +223,19 @@ def _links(url: str, header: str) -> dict[str, str]:
 
 
 @functools.lru_cache(maxsize=32)
-def _session(origin: str, process: int) -> "requests.Session":
-    """One warm session per server. `process` keeps a forked worker off its parent's sockets."""
-    from http.cookiejar import DefaultCookiePolicy
+def _connections(origin: str, process: int) -> "tuple[requests.adapters.HTTPAdapter, dict[str, Any]]":
+    """Warm connections to one server, with its proxy and TLS settings. `process` keeps a fork off its parent's.
 
+    A Session on top would double the cost of a request, read redirects with no size limit, let ~/.netrc replace the
+    declared credentials, and keep cookies that sign one source in as another.
+    """
     import requests
 
-    class Session(requests.Session):
-        def get_redirect_target(self, resp: requests.Response) -> None:
-            """Redirects are ours: requests would read their bodies with no limit."""
-
-    session = Session()
-    found = session.merge_environment_settings(origin, {}, None, None, None)
-    # Read once here, not on each request; this also keeps ~/.netrc from replacing the declared credentials.
-    session.proxies, session.verify, session.trust_env = dict(found["proxies"]), found["verify"], False
-    session.headers["User-Agent"] = "cronload"
-    # A cookie would sign one source in as another that shares the server.
-    session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
-    for scheme in ("http://", "https://"):
-        session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=MAX_CONNECTIONS))
-    return session
+    if not origin.startswith(("http://", "https://")):
+        raise ValueError
+    found = requests.Session().merge_environment_settings(origin, {}, None, None, None)
+    adapter = requests.adapters.HTTPAdapter(pool_maxsize=MAX_CONNECTIONS)
+    return adapter, {"proxies": dict(found["proxies"]), "verify": found["verify"]}
 
 
 def _refusal(what: str, reply: Reply) -> HttpError:

@@ -134,3 +134,13 @@ def test_a_bad_address_is_not_quoted(url):
     with pytest.raises(CronloadError, match="not valid") as caught:
         QUICK.request("GET", url)
     assert "marker" not in str(caught.value)
+
+
+def test_a_proxy_from_the_environment_is_used(monkeypatch):
+    with in_turn("by proxy") as proxy:
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy.url)
+        url = f"http://127.0.0.1:{free_port()}/path"
+        assert QUICK.request("GET", url, headers={"user-agent": "mine"}).body == b"by proxy"
+    assert (proxy.requests[0].target, proxy.requests[0].headers.get_all("User-Agent")) == (url, ["mine"])
