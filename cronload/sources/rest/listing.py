@@ -50,7 +50,7 @@ def listing(
         page = client.page(values, None)
         if pages is None and (sign := page.shows_more(totals=True)):
             raise CronloadError(
-                f"{client.what} has more pages, as its {sign} shows, but pages= is not set.",
+                f"{client.what} has more pages (see {sign!r} in its reply), but pages= is not set.",
                 f"Set it to {CHOICES}, or to False if the first page is all that you want.",
             )
         yield Part(page.rows, None, 1, last=True)
