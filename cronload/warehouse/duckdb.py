@@ -79,7 +79,9 @@ class DuckDb(Db):
 
     def query(self, sql: str, params: Sequence[object] = ()) -> list[tuple[Any, ...]]:
         with self.explained():
-            result = self.run(sql, params)
+            result = self.connected().sql(sql, params=params)
+            if result is None:
+                return []
             if not any("TIME ZONE" in str(column[1]) for column in result.description):
                 return list(result.fetchall())
             columns = [column.to_pylist() for column in result.to_arrow_table().columns]  # fetchall would need pytz

@@ -1,0 +1,93 @@
+"""A merge into PostgreSQL, and plain loads into SQLite and MariaDB."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+from benchmarks import orders
+from benchmarks.harness import DLT, Bench, Side, case
+from tests.support import mariadb
+from tests.support.servers import query
+
+PATHWAY = ("pathway==0.33.*", "opentelemetry-sdk<1.39")
+SUMMARY = "select count(*), sum(customer_id), sum(quantity), sum(round(amount * 100)), sum(length(name)) from orders"
+
+
+def pipeline(path, options: str) -> str:
+    return f'pipeline.extract("orders", sources.Files("{path}")).load(destinations.Database("orders", {options}))'
+
+
+@case
+def merge(bench: Bench) -> None:
+    count, server = bench.rows(1_000_000), bench.postgres
+    old, new = (orders.file(bench, "csv", count, changed) for changed in (0, 0.1))
+
+    def filled(make) -> Side:
+        """Each side first loads the old rows its own way. Every timed run starts from a copy of that."""
+        first, url = server.new_database(), server.new_database()
+        template, name = (each.rpartition("/")[2] for each in (first, url))
+        link = bench.folder(name) / "orders.csv"
+        link.symlink_to(old)
+        make(link, first).run()
+        query(first, "vacuum analyze")
+        link.unlink()
+        link.symlink_to(new)
+
+        def restore() -> None:
+            for statement in (f"drop database {name}", f"create database {name} template {template}", "checkpoint"):
+                query(server.url(), statement)
+
+        side = make(link, url)
+        side.before, side.loaded = restore, lambda: query(url, orders.SUMMARY.format("orders"))
+        return side
+
+    def dlt(how: str):
+        return lambda path, url: bench.peer(f"dlt, {how}", DLT, "dlt_csv_to_database.py", path, url, how)
+
+    ours = filled(lambda path, url: bench.ours(pipeline(path, 'mode="merge", key="id"'), env={"DATABASE_URL": url}))
+    peers = (filled(dlt(how)) for how in ("upsert", "delete-insert"))
+    bench.race(f"{count:,} rows merged into PostgreSQL, 10% changed", ours, *peers, target=2)
+
+
+@case
+def to_sqlite(bench: Bench) -> None:
+    count = bench.rows(1_000_000)
+    path, file = orders.file(bench, "csv", count), bench.folder("sqlite") / "orders.db"
+
+    def rename_id(renamed) -> None:  # Pathway reserves that name
+        with path.open("rb") as source, renamed.open("wb") as out:
+            out.write(b"order_")
+            shutil.copyfileobj(source, out)
+
+    def loaded():
+        with closing(sqlite3.connect(file)) as connection:
+            return connection.execute(SUMMARY).fetchall()
+
+    checks = {"before": lambda: [each.unlink() for each in file.parent.iterdir()], "loaded": loaded}
+    url, renamed = f"sqlite:///{file}", bench.input(f"orders-{count}-order_id.csv", rename_id)
+    bench.race(
+        f"{count:,} rows into SQLite",
+        bench.ours(pipeline(path, 'mode="replace"'), env={"DATABASE_URL": url}, **checks),
+        bench.peer("dlt+ADBC", (*DLT, "adbc-driver-sqlite"), "dlt_csv_to_database.py", path, url, "replace", **checks),
+        bench.peer("Pathway", PATHWAY, "pathway_csv_to_database.py", renamed, file, **checks),
+        target=2,
+    )
+
+
+@case
+def to_mariadb(bench: Bench) -> None:
+    count = bench.rows(1_000_000)
+    path, server = orders.file(bench, "csv", count), bench.cleanup.enter_context(mariadb.mariadb_server(settings=""))
+    url = server.url("bench")
+
+    def empty() -> None:
+        for statement in ("drop database if exists bench", "create database bench character set utf8mb4"):
+            mariadb.query(server.url(), statement)
+
+    checks = {"before": empty, "loaded": lambda: [int(total) for total in mariadb.query(url, SUMMARY)[0]]}
+    bench.race(
+        f"{count:,} rows into MariaDB",
+        bench.ours(pipeline(path, 'mode="replace"'), extras="mysql", env={"DATABASE_URL": url}, **checks),
+        bench.peer("dlt", DLT, "dlt_csv_to_database.py", path, url, "replace", **checks),
+        target=2,
+    )
