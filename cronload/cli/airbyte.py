@@ -28,7 +28,7 @@ def airbyte() -> None:
 @click.argument("name")
 @click.option("--source", required=True, help="The connector, as airbyte/source-x[:VERSION], or a manifest file.")
 def create(name: str, source: str) -> None:
-    """Write connections/NAME.yaml, with every option that the connector has."""
+    """Write a commented connections/NAME.yaml."""
     if not re.fullmatch(r"\w[\w-]*", name):
         raise CronloadError(f"{name!r} cannot name a connection.", "Use letters, digits, - and _.")
     path = Path("connections", f"{name}.yaml")

@@ -27,6 +27,8 @@ def airbyte_program(file: Connection, notes: Notes) -> Program:
     if file.executable:
         return program(file.executable, file.pip, file.python)
     if file.manifest:
+        if lost := [path for path in (file.manifest, file.components) if path and not Path(path).is_file()]:
+            raise CronloadError(f"There is no file {lost[0]}.", "Give its path from the top of the repository.")
         packages = file.pip if any(re.match(r"airbyte[-_]cdk\b", line) for line in file.pip) else (CDK, *file.pip)
         unsafe = {"AIRBYTE_ENABLE_UNSAFE_CODE": "true"} if file.components else {}
         return program("source-declarative-manifest", packages, file.python, unsafe)
@@ -249,5 +251,5 @@ class Airbyte(Connector):
         mode = "incremental" if incremental else "full_refresh"
         entry = {"stream": found, "sync_mode": mode, "destination_sync_mode": "append"}
         entry |= {"cursor_field": cursor, "primary_key": key}
-        traits = Traits(tuple(map(NESTED.join, key)), NESTED.join(cursor) or None, rereads=True)
+        traits = Traits(tuple(map(NESTED.join, key)), NESTED.join(cursor) or None)
         return Stream(id, schema, traits, incremental, entry)

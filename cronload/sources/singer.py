@@ -141,5 +141,5 @@ class Singer(Connector):
         choices = {"replication-method": method} | ({"replication-key": cursor} if cursor else {})
         entry = _selected(found, True, choices) | {name.replace("-", "_"): value for name, value in choices.items()}
         key = known.get("table-key-properties") or found.get("key_properties") or known.get("view-key-properties")
-        traits = Traits(several(key), cursor, rereads=True)
+        traits = Traits(several(key), cursor)
         return Stream(id, found.get("schema") or {}, traits, method != "FULL_TABLE", entry)

@@ -146,8 +146,9 @@ class Connector(Source):
                     yield peer._stream(catalog, state)
 
     def _deliver(self, stream: Stream, events: Iterable[Event]) -> Iterator[Records | Checkpoint | Traits]:
-        state, traits = stream.state, replace(stream.traits, key=several(self.key) or stream.traits.key)
-        traits, types = self._declared(stream.schema, traits)
+        state, key, cursor = stream.state, several(self.key) or stream.traits.key, stream.traits.cursor
+        # With no cursor a changed row looks like a repeat, and to append it twice is better than to lose it.
+        traits, types = self._declared(stream.schema, Traits(key, cursor, rereads=bool(cursor)))
         yield traits
         for _, kind, value in events:
             if kind == "rows":
@@ -175,8 +176,9 @@ class Connector(Source):
 
     def _with_deletes(self, traits: Traits) -> Traits:
         """A deletion may carry nothing but the key, so only a position in the log can outrank the order of arrival."""
-        in_log = (traits.cursor or "").startswith(("_ab_cdc_", "_sdc_"))
-        return replace(traits, deleted=self.deleted, cursor=traits.cursor if in_log else None)
+        if (traits.cursor or "").startswith(("_ab_cdc_", "_sdc_")):
+            return replace(traits, deleted=self.deleted)
+        return Traits(traits.key, deleted=self.deleted)
 
 
 def _spec(session: Session) -> Json:

@@ -142,7 +142,7 @@ def test_a_cursor_is_chosen_only_where_the_connector_allows_it(stub):
 
 def test_an_undeclared_deletion_marker_is_found(stub):
     stub.plays(record("a", id=1, _ab_cdc_deleted_at="2030-01-01T00:00:00Z"))
-    assert read(stub.source()).traits == Traits(("id",), None, "_ab_cdc_deleted_at", rereads=True)
+    assert read(stub.source()).traits == Traits(("id",), None, "_ab_cdc_deleted_at")
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,7 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, text, message):
 def test_a_missing_file_or_program_is_named(tmp_path):
     with pytest.raises(CronloadError, match="There is no file"):
         Airbyte(tmp_path / "none.yaml", "a")
+    assert "There is no file none.yaml" in str(failure(declared(tmp_path, "source: {manifest: none.yaml}")))
     assert "no-such-source could not be started" in str(
         failure(declared(tmp_path, "source: {executable: no-such-source}"))
     )

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.sources.connectors.stubs import control, error, record, state, stream
+from tests.support.servers import wait_until
 
 
 def merging(project, stub, names="a", verbs="", mode="merge"):
@@ -80,3 +81,35 @@ def test_dropped_and_masked_fields_reach_nothing(project, stub, owner):
     assert project.query("select id from a") == [(1,)]
     assert "Marker" not in "".join(outputs)
     assert not any(b"Marker" in file.read_bytes() for file in project.folder.rglob("*") if file.is_file())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("column", "message"), [("id", "the same key"), ("n", "its value would be stored")])
+def test_masks_are_checked_against_the_key_and_cursor_that_the_connector_names(project, stub, column, message):
+    merging(project, stub, verbs=f'.mask("{column}", "redact")')
+    stub.plays(record("a", id="x", n="Marker"), record("a", id="y", n="Marker"), state("a", n="Marker"))
+    assert message in project.fails()
+    assert b"Marker" not in (project.folder / "warehouse.db").read_bytes()
+
+
+@pytest.mark.slow
+def test_a_followed_connector_is_asked_for_its_catalog_once_per_worker(project, stub):
+    merging(project, stub, mode="append")
+    stub.plays(record("a", id=1, n=1), state("a", n=1))
+    with project.start("run", "--follow", "--every", "0.05s") as follower:
+        try:
+            wait_until(lambda: stub.script.with_suffix(".json.calls").exists() and len(stub.calls()) >= 10)
+        finally:
+            follower.terminate()
+    assert len(stub.calls("discover")) <= 4
+    assert project.query("select id from a") == [(1,)]
+
+
+@pytest.mark.slow
+def test_append_keeps_a_changed_row_of_a_stream_with_no_cursor(project, stub):
+    stub.offer(stream("a", supported_sync_modes=["full_refresh"], default_cursor_field=None))
+    merging(project, stub, mode="append")
+    for value in (1, 2):
+        stub.plays(record("a", id=1, v=value))
+        project.run()
+    assert project.query("select v from a order by v") == [(1,), (2,)]

@@ -55,7 +55,7 @@ def test_a_schema_message_gives_types_and_deletions(tap):
     schema = {"properties": {"code": {"type": "string"}, "_sdc_deleted_at": {}}}
     tap.plays({"type": "SCHEMA", "stream": "a", "schema": schema}, record("a", id=1, code="2030-01-01"))
     result = read(tap.source(log_based=True))
-    assert result.traits == Traits(("id",), None, "_sdc_deleted_at", rereads=True)
+    assert result.traits == Traits(("id",), None, "_sdc_deleted_at")
     assert result.typed()[0]["code"] == "text"
     assert marks(tap.calls()[0]["catalog"], "replication-method")["a"][0] == "LOG_BASED"
 
