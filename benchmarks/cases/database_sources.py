@@ -66,7 +66,7 @@ def mariadb_source(bench: Bench) -> None:
 def mongo_source(bench: Bench) -> None:
     count = bench.rows(1_000_000)
     table = orders.table(bench, count)
-    # BSON has no date without a time, and amounts are most often stored as doubles.
+    # BSON has no date without a time, and no decimal of a fixed scale.
     for name, kind in {"ordered_on": pa.timestamp("ms"), "amount": pa.float64()}.items():
         table = table.set_column(table.schema.get_field_index(name), name, table[name].cast("string").cast(kind))
     with mongo_server() as server:

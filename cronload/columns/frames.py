@@ -12,6 +12,7 @@ from cronload.core.contracts import Notes
 from cronload.core.errors import CronloadError
 
 _ROWS = 50_000
+_SPELLED = ("period", "interval", "complex")  # types that are stored as pandas prints them
 
 
 def batches(table: Any, notes: Notes) -> Iterator[pa.RecordBatch]:
@@ -53,8 +54,9 @@ def with_index(frame: Any) -> Any:
 
 def _columns(label: object, series: Any, notes: Notes) -> Iterator[Column]:
     name = "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
-    held = series.cat.categories.dtype if series.dtype.name == "category" else series.dtype
-    if held.name.startswith(("period", "interval", "complex")):
+    if series.dtype.name == "category" and series.cat.categories.dtype.name.startswith(_SPELLED):
+        series = series.cat.rename_categories(str)
+    elif series.dtype.name.startswith(_SPELLED):
         series = series.astype(str).where(series.notna(), None)
     if series.dtype.name in ("category", "object") or series.dtype.name.startswith("Sparse"):
         values = series.astype(object).where(series.notna(), None).tolist()

@@ -80,7 +80,7 @@ class Mongo(CursorSource):
                     found = found or bool(documents)
                     yield scan.keep(documents) if scan else documents
                     if scan and in_order and documents:
-                        yield from scan.passed(_place(bson.decode_all(batch)[-1], scan.cursor.column))
+                        yield from scan.passed(_last_place(bson, batch, scan.cursor.column))
             if not found:
                 self._check_exists(collection)
         if scan:
@@ -106,10 +106,14 @@ class Mongo(CursorSource):
             raise _explain(error, pymongo.errors) from None
 
 
-def _place(document: Any, path: str) -> object:
-    """The cursor's value, if MongoDB sorts by it as the cursor does. Text comes first, and in another order."""
+def _last_place(bson: Any, batch: bytes, path: str) -> object:
+    """The last cursor value, if MongoDB sorts by it as the cursor does. Text comes first, and in another order."""
+    lazily = bson.raw_bson.DEFAULT_RAW_BSON_OPTIONS.with_options(
+        datetime_conversion=bson.DatetimeConversion.DATETIME_AUTO
+    )
+    document = bson.decode_all(batch, lazily)[-1]
     for key in path.split("."):
-        document = document.get(key) if isinstance(document, dict) else None
+        document = document.get(key) if isinstance(document, Mapping) else None
     if isinstance(document, datetime):
         return instant(document)
     return document if isinstance(document, int | float) else getattr(document, "generation_time", None)
@@ -117,34 +121,39 @@ def _place(document: Any, path: str) -> object:
 
 def _new_documents(bson: Any, scan: Scan) -> dict[str, Any]:
     """What is known to be out of bounds is left out, since a comparison matches only values of its own type."""
-    name, outside = scan.cursor.column, []
-    for sign, bound in (("$lt", scan.low if scan.position is None else parse(scan.position)), ("$gte", scan.high)):
-        if isinstance(bound, date):
-            outside.append({name: {sign: instant(bound)}})
-            # Text is not read in order, so a position says nothing about it.
-            if (edge := scan.high if sign == "$gte" else scan.low) and isinstance(edge, date) and name != "_id":
-                outside += [{name: {sign: day}} for day in [text_bound(edge, sign == "$gte")] if day]
-            if name == "_id" and 0 <= instant(bound).timestamp() < 2**32 - 1:
-                second = math.ceil if sign == "$gte" else math.floor
-                outside.append(
-                    {name: {sign: bson.ObjectId(f"{second(instant(bound).timestamp()):08x}".ljust(24, "0"))}}
-                )
-        elif isinstance(bound, int) and abs(bound) < 2**63:
-            outside.append({name: {sign: bound}})
-        elif bound is not None:  # a float is stored a little above or below what it prints as
-            outside.append({name: {sign: math.nextafter(float(bound), -math.inf if sign == "$lt" else math.inf)}})
+    name, low = scan.cursor.column, scan.low if scan.position is None else parse(scan.position)
+    outside = [
+        {name: {"$gte" if upper else "$lt": limit}}
+        for bound, text_edge, upper in ((low, scan.low, False), (scan.high, scan.high, True))
+        for limit in _limits(bson, name, bound, text_edge, upper)
+    ]
     return {"$or": [{"$nor": outside}, {name: ""}]} if outside else {}
+
+
+def _limits(bson: Any, name: str, bound: Value | None, text_edge: Value | None, upper: bool) -> Iterator[object]:
+    """A bound in each type that the field may have. Text is not read in order, so a position says nothing of it."""
+    if isinstance(bound, date):
+        yield instant(bound)
+        second = (math.ceil if upper else math.floor)(instant(bound).timestamp())
+        if name == "_id" and 0 <= second < 2**32:
+            yield bson.ObjectId(f"{second:08x}".ljust(24, "0"))
+        elif name != "_id" and isinstance(text_edge, date) and (day := text_bound(text_edge, upper)):
+            yield day
+    elif isinstance(bound, int) and abs(bound) < 2**63:
+        yield bound
+    elif bound is not None:  # a float is stored a little above or below what it prints as
+        yield math.nextafter(float(bound), math.inf if upper else -math.inf)
 
 
 def _codec_options(bson: Any, notes: Notes) -> Any:
     """BSON's own types as plain values, converted while a batch is decoded."""
 
-    def lost(what: str) -> None:
-        notes.count(what)
-
     def decimal(value: Any) -> Decimal | None:
         exact: Decimal = value.to_decimal()
-        return exact if exact.is_finite() else lost(NOT_A_NUMBER)  # type: ignore[func-returns-value]
+        if exact.is_finite():
+            return exact
+        notes.count(NOT_A_NUMBER)
+        return None
 
     plain: dict[type, Callable[[Any], object]] = {
         bson.ObjectId: str,
@@ -152,7 +161,7 @@ def _codec_options(bson: Any, notes: Notes) -> Any:
         bson.Decimal128: decimal,
         bson.Binary: bytes,
         bson.Code: str,
-        bson.DatetimeMS: lambda _: lost(NOT_A_DATE),
+        bson.DatetimeMS: lambda _: notes.count(NOT_A_DATE),
         bson.Timestamp: lambda value: value.time << 32 | value.inc,
         bson.Regex: lambda value: (
             f"/{value.pattern}/" + "".join(f for f in "imsux" if value.flags & getattr(re, f.upper()))

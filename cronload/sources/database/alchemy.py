@@ -61,6 +61,8 @@ class _Names(Db):
 
 
 class AlchemyReader(Reader):
+    has_odd_dates = False
+
     def table(self, name: str) -> tuple[str, tuple[str, ...]]:
         schema, _, bare = name.rpartition(".")
         inspector = sqlalchemy.inspect(self.db.connection)

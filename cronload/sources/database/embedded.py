@@ -23,7 +23,7 @@ _SQLITE_KINDS = {  # by a part of the declared type; the first that fits counts
     "CHAR|CLOB|TEXT": kinds.TEXT,
     "BLOB": kinds.BINARY,
     "REAL|FLOA|DOUB": kinds.FLOAT,
-    "DATE|TIME": kinds.TIMESTAMP,
+    "DATE|TIME": kinds.NULL,  # which sort of time is proved from the text
 }
 _DUCKDB_KINDS = {
     r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?": kinds.INTEGER,

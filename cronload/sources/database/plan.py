@@ -116,7 +116,8 @@ def _parts(reader: Reader, relation: str, cursor: Column, scan: Scan, deadline: 
         return " and ".join(f"{name} {sign} {reader.bind(bound)}" for sign, bound in bounds if bound is not None)
 
     # Zero dates, empty text and -infinity count as no value. They all sort below the first day.
-    no_value = f"{name} is null" + f" or {name} < '0001-01-01'" * (kind in (*_TIMES, "text", "any"))
+    odd = kind in ("text", "any") or (kind in _TIMES and reader.has_odd_dates)
+    no_value = f"{name} is null" + f" or {name} < '0001-01-01'" * odd
 
     def new_rows() -> str:
         condition = within()

@@ -30,6 +30,8 @@ class Column:
 class Reader:
     """One read. Its statements are run in the order in which their values were bound."""
 
+    has_odd_dates = True  # some lie before the year 1
+
     def __init__(self, db: Db) -> None:
         self.db = db
         self.params: list[object] = []

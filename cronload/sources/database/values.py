@@ -171,7 +171,7 @@ def _held(values: list[Any], column: Column, notes: Notes) -> Values:
     name, kind = column.name, column.kind or kinds.NULL
     types = set(map(type, values)) - {type(None)}
     if not types:
-        kind = {"timestamp": kinds.NULL, "number": Kind("decimal", 0)}.get(kind.name, kind)  # until a value says more
+        kind = Kind("decimal", 0) if kind == kinds.NUMBER else kind  # until a value says more
         return field_of(name, kind), pa.nulls(len(values), type_of(kind))
     if memoryview in types:
         values, types = [value if value is None else bytes(value) for value in values], {bytes}
@@ -185,6 +185,6 @@ def _held(values: list[Any], column: Column, notes: Notes) -> Values:
     if kind in (kinds.JSON, kinds.UUID) and tag_of(field) in (STRING, DIGITS):
         with suppress(CronloadError):
             return field_of(name, kind), convert(held, kinds.TEXT, kind, column=name)
-    if types == {str} and kind != kinds.TIMESTAMP:  # otherwise the engine would look for dates in it
+    if types == {str} and column.kind != kinds.NULL:  # otherwise the engine would look for dates in it
         field = field_of(name, kinds.INTERVAL if kind == kinds.INTERVAL and holds(held, "^P") else kinds.TEXT)
     return field, held
