@@ -33,6 +33,18 @@ _PLAIN: dict[type, kinds.Kind] = {
     bytes: kinds.BINARY,
     datetime.date: kinds.DATE,
 }
+_EPOCH, _MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microseconds=1)
+_UTC_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)
+# Decimals and times are here for speed: Arrow's own way takes 3 to 15 times as long.
+_PARSERS: dict[str, tuple[str, Callable[[Any], object]]] = {
+    "json": ("string", lambda text: exact_json.decode(text.encode())),
+    "number": ("string", Decimal),
+    "decimal": ("string", Decimal),
+    "uuid": ("string", uuid.UUID),
+    "date": ("string", datetime.date.fromisoformat),
+    "timestamp": ("int64", lambda micros: _EPOCH + _MICROSECOND * micros),
+    "timestamptz": ("int64", lambda micros: _UTC_EPOCH + _MICROSECOND * micros),
+}
 
 
 class Shredder:
@@ -239,14 +251,10 @@ def _kind_for(held: pa.DataType) -> kinds.Kind:
 
 def as_values(field: pa.Field, array: pa.Array) -> list[Any]:
     """A column as a user's function sees it: JSON as lists and dicts, and every exact number as int or Decimal."""
-    parsers: dict[kinds.Kind, Callable[[str], object]] = {
-        kinds.JSON: lambda text: exact_json.decode(text.encode()),
-        kinds.NUMBER: Decimal,
-        kinds.UUID: uuid.UUID,
-    }
-    values: list[Any] = array.to_pylist()
-    parse = parsers.get(kind_of(field))
-    return [None if value is None else parse(value) for value in values] if parse else values
+    if (name := kind_of(field).name) not in _PARSERS:
+        return list(array.to_pylist())
+    held, parse = _PARSERS[name]
+    return [None if value is None else parse(value) for value in array.cast(held).to_pylist()]
 
 
 def as_dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:
