@@ -104,7 +104,7 @@ class Verbs:
         return other
 
 
-def _flat(names: Sequence[Names]) -> tuple[str, ...]:
+def _flat(names: Sequence[Any]) -> tuple[str, ...]:
     return tuple(name for some in names for name in (some if isinstance(some, list | tuple) else [some]))
 
 

@@ -30,8 +30,8 @@ def by_row(function: Function, rows: Rows, context: VerbContext) -> Iterator[Rec
             try:
                 for place, values in enumerate(zip(*given.values(), strict=True)):
                     row = dict(zip(names, values))  # noqa: B905
-                    if (result := function(row)) is row:
-                        results.append(row)
+                    if type(result := function(row)) is dict:
+                        results.append(result if result is row else result.copy())
                         origins.append(place)
                     elif result is not None:
                         results += _dicts(result)

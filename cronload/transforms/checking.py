@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,12 +13,13 @@ from cronload.columns import kinds
 from cronload.columns.arrow import field_of, kind_of
 from cronload.columns.convert import as_json, each
 from cronload.columns.names import find
+from cronload.columns.staging import keep, staged
 from cronload.core import exact_json
 from cronload.core.contracts import Rows, VerbContext
 from cronload.core.errors import CronloadError
 from cronload.core.settings import Duration, seconds
 from cronload.transforms.checks import REASON, Check
-from cronload.transforms.lazy import count_of, values_of, where
+from cronload.transforms.lazy import beside, count_of, values_of, where
 from cronload.transforms.retype import canonical
 from cronload.transforms.sqltext import literal, quoted
 
@@ -72,8 +74,23 @@ def with_reasons(check: Check, rows: Rows, context: VerbContext) -> Rows:
 
     if check.is_row_wise() and not check.unique:
         return computed(rows, REASON, _reasons(check, rows), check.params, context)
-    sql = f"select * exclude ({_PLACE}), {_reasons(check, rows)} as {REASON} from this order by {_PLACE}"
-    return select(sql, {"this": _numbered(rows)}, check.params, context)
+    # Rows are compared in the columns that matter, and matched to their reasons by place. A query may give its rows
+    # in another order each time, so they are staged first.
+    rows = _staged(rows, context.folder / "rows")
+    sql = f"select {_reasons(check, rows)} as {REASON} from this order by {_PLACE}"
+    reasons = _staged(select(sql, {"this": _numbered(rows)}, check.params, context), context.folder / "reasons")
+    field = reasons.schema.field(0)
+
+    def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        batches = rows.read([name for name in names if name != REASON])
+        return (batch.select(list(names)) for batch in beside(batches, field, values_of(reasons, REASON)))
+
+    return Rows(rows.schema.append(field), read, rows.count)
+
+
+def _staged(rows: Rows, folder: Path) -> Rows:
+    keep(rows, folder)
+    return staged(folder)
 
 
 def _numbered(rows: Rows) -> Rows:

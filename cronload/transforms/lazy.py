@@ -1,6 +1,6 @@
 """Tables that are computed from another as they are read, and only in the columns that are asked for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -81,19 +81,27 @@ def values_of(rows: Rows, column: str) -> Iterator[pa.Array]:
     return (batch[0] for batch in rows.read([column]))
 
 
-def gathered(batches: Iterator[pa.RecordBatch], size: int = 2 * 2**20) -> Iterator[pa.RecordBatch]:
-    """Small batches joined into ones of about `size` bytes, since each batch has a fixed cost."""
+def grouped(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[list[pa.RecordBatch]]:
+    """Batches in lists of about `size` bytes, for work that has a fixed cost each time."""
     waiting: list[pa.RecordBatch] = []
-    held = 0
-    for batch in batches:
+    held, before = 0, pa.total_allocated_bytes()
+    for batch in filter(len, batches):
         waiting.append(batch)
         held += batch.get_total_buffer_size() + len(batch)
-        if held >= size:
-            yield _joined(waiting)
-            waiting, held = [], 0
+        # A few columns of a staged batch keep all of it in memory, which only the allocator knows.
+        if max(held, pa.total_allocated_bytes() - before) >= size:
+            yield waiting
+            waiting = []
+            held, before = 0, pa.total_allocated_bytes()
     if waiting:
-        yield _joined(waiting)
+        yield waiting
 
 
-def _joined(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
-    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+def beside(batches: Iterable[pa.RecordBatch], field: pa.Field, values: Iterator[pa.Array]) -> Iterator[pa.RecordBatch]:
+    """Each batch with one more column, whose values come in the same order but in pieces of other lengths."""
+    held = pa.nulls(0, field.type)
+    for batch in batches:
+        while len(held) < len(batch):
+            held = pa.concat_arrays([held, next(values)])
+        yield batch.append_column(field, held[: len(batch)])
+        held = held[len(batch) :]

@@ -13,10 +13,11 @@ from cronload.columns.arrow import batch_of, field_of, kind_of
 from cronload.core.contracts import Rows, VerbContext
 from cronload.core.errors import CronloadError
 from cronload.transforms import duck
-from cronload.transforms.lazy import gathered
+from cronload.transforms.lazy import grouped
 
 _numbers = itertools.count()
-_BATCH_ROWS = 4096  # few, since rows may be wide; narrow ones are gathered afterwards
+_BATCH_ROWS = 4096  # few, since rows may be wide; narrow ones are joined afterwards
+_BATCH_BYTES = 2 * 2**20
 
 
 def unique(word: str) -> str:
@@ -50,7 +51,10 @@ def plan_of(rows: Rows) -> Plan:
 
 
 def query(plan: Plan, schema: pa.Schema, context: VerbContext) -> Query:
-    return Query(schema, lambda names: gathered(run(plan, schema, names, context)), plan=plan)
+    def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        return map(pa.concat_batches, grouped(run(plan, schema, names, context), _BATCH_BYTES))
+
+    return Query(schema, read, plan=plan)
 
 
 class _Scan(ArrowScanSource):

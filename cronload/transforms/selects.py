@@ -18,10 +18,11 @@ from cronload.core.contracts import Rows, Run, VerbContext
 from cronload.core.errors import CronloadError
 from cronload.core.secrets import Secret
 from cronload.transforms import duck, sqltext, sqltypes, syntax
-from cronload.transforms.lazy import gathered, where
+from cronload.transforms.lazy import beside, grouped, where
 from cronload.transforms.query import Plan, Query, describe, plan_of, query, run, unique
 from cronload.transforms.sqltext import quoted
 
+_QUERY_BYTES = 16 * 2**20
 T = TypeVar("T")
 Params = Mapping[str, Any] | Callable[[Run], Mapping[str, Any]] | None
 
@@ -116,7 +117,7 @@ def _outputs(
 def computed(rows: Rows, name: str, expression: str, params: Params, context: VerbContext) -> Rows:
     """`rows` with one more column, from an expression that looks at one row at a time.
 
-    DuckDB gets a batch at a time, in the columns that the expression names, so it never reads ahead, order is
+    DuckDB gets a few batches at a time, in the columns that the expression names, so it never reads ahead, order is
     kept, and the other columns are not copied.
     """
     plain = Rows(rows.schema, rows.read, rows.count)
@@ -125,15 +126,16 @@ def computed(rows: Rows, name: str, expression: str, params: Params, context: Ve
     used = rows.schema.names if everything else sqltext.match(expression, rows.schema.names).used
     field = result.schema.field(0).with_name(name)
 
-    def values(batch: pa.RecordBatch) -> pa.Array:
-        one = Rows(rows.schema, lambda names: iter([_with_nulls(batch, names, rows.schema)]), len(batch))
-        plan = replace(result.plan, scans=dict.fromkeys(result.plan.scans, one))
-        return pa.concat_arrays([part[0] for part in run(plan, result.schema, ["value"], context, len(batch))])
-
     def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         needed = [column for column in dict.fromkeys([*names, *used]) if column != name]
-        for batch in filter(len, gathered(rows.read(needed))):
-            yield batch.append_column(field, values(batch)).select(list(names))
+        for batches in grouped(rows.read(needed), _QUERY_BYTES):
+            yield from (batch.select(list(names)) for batch in beside(batches, field, values(batches)))
+
+    def values(batches: list[pa.RecordBatch]) -> Iterator[pa.Array]:
+        count = sum(map(len, batches))
+        some = Rows(rows.schema, lambda names: (_with_nulls(batch, names, rows.schema) for batch in batches), count)
+        plan = replace(result.plan, scans=dict.fromkeys(result.plan.scans, some))
+        return iter([part[0] for part in run(plan, result.schema, ["value"], context, count)])
 
     return Rows(rows.schema.append(field), read, rows.count)
 

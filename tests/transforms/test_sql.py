@@ -9,6 +9,7 @@ from cronload.columns.arrow import rows_of
 from cronload.core.contracts import Rows
 from cronload.core.errors import CronloadError
 from cronload.transforms import duck
+from tests.support.parts import rows
 from tests.transforms.table import Table, a_context, declared, table, typed
 
 ID = "0a1b2c3d-0000-4000-8000-00000000000f"
@@ -167,6 +168,12 @@ def test_row_wise_verbs_keep_order_and_read_little_ahead():
             done += 2 * len(batch)
             assert made[-1] - done < 800_000
         assert done == 2_000_000
+
+
+def test_a_filter_on_few_columns_of_a_wide_table_holds_little_of_it():
+    wide = pa.table({"n": [1] * 1000, "s": ["x" * 4000] * 1000})
+    kept, before = Table(rows(*[wide] * 25)).filter("n = 1").rows, pa.total_allocated_bytes()
+    assert max(pa.total_allocated_bytes() for _ in kept.read(["n"])) - before < 50 * 2**20
 
 
 @pytest.mark.slow
