@@ -18,6 +18,7 @@ from cronload.engine import cursors
 from cronload.engine.manifest import LoadStart, Made, restore, save
 from cronload.engine.plan import Job, Plan, appends_whole_source
 from cronload.engine.tables import made, no_rows, rows_of, source_key
+from cronload.pipeline.checks import mask_problems
 from cronload.pipeline.graph import routes
 from cronload.pipeline.nodes import Extract, Load
 
@@ -142,6 +143,9 @@ def _traits(job: Job, node: Load, reads: dict[Extract, Made], names: dict[str, s
         found = {lookup(route.follow(name)[0], names) for route, name in ways if name}
         return names[column] if len(found) == 1 and (column := found.pop()) else None
 
+    for route in (route for route in routes(node) if route.extract in reads):
+        for problem in mask_problems(node, route, reads[route.extract].traits):  # a read may be the first to name them
+            raise CronloadError(problem)
     found = [lookup(column, names) for column in source_key(job)]
     key = tuple(names[column] for column in found if column) if all(found) else ()
     rereading = [extract for extract, read in reads.items() if read.traits.rereads and extract.is_incremental()]

@@ -57,8 +57,8 @@ def has_come(node: Wait, run: Run) -> bool:
     if not condition.startswith(("http://", "https://")):
         return bool(glob.glob(condition, recursive=True))
     try:
-        with open(os.devnull, "wb") as nowhere:
-            return bool(Http(deadline=0).request("GET", condition, into=nowhere))
+        # One try for one byte. An empty file has none, and answers 416.
+        return bool(Http(deadline=0).request("GET", condition, headers={"Range": "bytes=0-0"}, accept=[416]))
     except CronloadError:
         return False
 

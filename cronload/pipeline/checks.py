@@ -1,15 +1,18 @@
 """Everything that can be known to be wrong with a pipeline before a row moves."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cronload.columns.names import find, lookup
+from cronload.core.contracts import Traits
 from cronload.core.errors import CronloadError
 from cronload.pipeline.declare import Pipeline
 from cronload.pipeline.graph import Graph, Route, routes
 from cronload.pipeline.nodes import Command, Load, Node, Table, Transform
 from cronload.transforms.checks import Check
 from cronload.transforms.masks import Mask
+from cronload.transforms.shaping import Select
 
 _READ_ALL = "pass full=True to extract() to read everything on each run"
 
@@ -33,7 +36,8 @@ def problems(pipeline: Pipeline) -> list[Problem]:
         found += [(node, message) for message in _inputs(node)]
     for load in graph.loads:
         for route in routes(load):
-            found += [(load, message) for message in (*_new_rows_only(load, route), *_masks(load, route))]
+            masks = mask_problems(load, route, route.extract.source.traits())
+            found += [(load, message) for message in (*_new_rows_only(load, route), *masks)]
     return list(dict.fromkeys(Problem(message, node.line, node.name) for node, message in found))
 
 
@@ -45,10 +49,17 @@ def _inputs(node: Node) -> Iterator[str]:
 
 def _columns(graph: Graph) -> Iterator[tuple[Node, str]]:
     known: dict[Node, list[str] | None] = {}
+    # A selected name may stand for a nested object's columns, which matters only if a nested path is named too.
+    named = [getattr(node, "verb", None) for node in graph.nodes] + [
+        load.destination.load_key() for load in graph.loads
+    ]
+    is_flat = not re.search(r"__|[.*]", repr(named))
     for node in graph.order:
         columns = known.get(node.inputs[0]) if len(node.inputs) == 1 else None
         try:
-            if isinstance(node, Transform):
+            if isinstance(node, Transform) and isinstance(node.verb, Select) and columns is None and is_flat:
+                known[node] = list(node.verb.names)
+            elif isinstance(node, Transform):
                 known[node] = node.verb.columns(columns)
             elif isinstance(node, Load) and columns is not None:
                 for key in node.destination.load_key():
@@ -88,8 +99,7 @@ def _new_rows_only(load: Load, route: Route) -> Iterator[str]:
         )
 
 
-def _masks(load: Load, route: Route) -> Iterator[str]:
-    traits = route.extract.source.traits()
+def mask_problems(load: Load, route: Route, traits: Traits) -> Iterator[str]:
     if traits.cursor and route.extract.is_incremental():
         for verb, _ in route.follow(traits.cursor)[1]:
             if type(verb) is Mask:
@@ -99,7 +109,7 @@ def _masks(load: Load, route: Route) -> Iterator[str]:
         keys = [route.follow(key)[0] for key in traits.key]
     for place, verb in enumerate(route.verbs):
         rest = Route(route.extract, tuple(step for step in route.steps if isinstance(step, Transform))[place + 1 :])
-        for column in verb.paths if isinstance(verb, Mask) else ():
+        for column in verb.masked if isinstance(verb, Mask) else ():
             if verb.hides(column) != "hash" and lookup(rest.follow(column)[0], keys):
                 yield f'This mask of {column!r} would give different rows the same key. Use mask({column!r}, "hash").'
         if isinstance(verb, Check) and verb.rejects and (opaque := [later for later in rest.verbs if later.opaque]):

@@ -1,4 +1,4 @@
-"""A file for Airflow's DAG folder. Airflow decides when the pipeline runs; cronload keeps the cursors."""
+"""A file for Airflow's DAG folder, with the repository on PYTHONPATH. Airflow decides when; cronload keeps cursors."""
 
 import os
 
