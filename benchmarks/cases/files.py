@@ -16,7 +16,7 @@ COUNT = "select count(*), sum(id) from {}"
 
 def _into(side: Side, url: str, summary: str, filled: bool) -> Side:
     def empty() -> None:
-        query(url, "drop schema if exists cronload, public cascade; create schema public; ")
+        query(url, "drop schema if exists cronload, public cascade; create schema public")
         shutil.rmtree(side.folder / ".dlt", ignore_errors=True)
 
     def loaded() -> list[int]:

@@ -65,6 +65,8 @@ if __name__ == "__main__":
     if kind == "nested":
         dlt.config["normalize.workers"] = 2
         dlt.config["data_writer.file_max_items"] = 10_000
-    pipeline = dlt.pipeline("files", destination=dlt.destinations.postgres(url), dataset_name="public")
+    pipeline = dlt.pipeline(
+        "files", destination=dlt.destinations.postgres(url), dataset_name="public", pipelines_dir=".dlt/pipelines"
+    )
     rows, files = (nested(), "csv") if kind == "nested" else (arrow(), "parquet")
     pipeline.run(rows, table_name="orders", write_disposition="replace", loader_file_format=files)

@@ -51,8 +51,10 @@ class Layout:
 def split(text: str, separator: str, quote: str) -> Iterator[Row]:
     """The rows that are not blank."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
-    quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, quotechar=quote or None, quoting=quoting)
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(
+        lines, delimiter=separator, quotechar=quote or None, quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+    )
     line = 1
     for cells in reader:
         if "".join(cells).strip():
