@@ -75,6 +75,15 @@ def for_sqlite(columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> 
         yield pa.record_batch([_native(array, kind_of(field), c) for c, field, array in held], batch.schema.names)
 
 
+def parameter_lists(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[list[object]]:
+    """The values of up to that many rows at a time, row after row."""
+    for batch in slices(batches, rows):
+        values: list[object] = [None] * (len(batch) * batch.num_columns)
+        for place, array in enumerate(batch.columns):
+            values[place :: batch.num_columns] = array.to_pylist()
+        yield values
+
+
 def _native(array: pa.Array, kind: Kind, column: Column) -> pa.Array:
     if column.kind == kinds.NUMBER:  # held as text, so equal numbers need one spelling
         text = as_text(array, kind)
@@ -82,7 +91,9 @@ def _native(array: pa.Array, kind: Kind, column: Column) -> pa.Array:
     if kind == kinds.FLOAT and (nan := pc.is_nan(array)).true_count:  # SQLite would store null
         choice = nan.fill_null(False).cast(pa.int8())
         return pa.UnionArray.from_sparse(choice, [array, pa.repeat("NaN", len(array))])
-    return array if kind.name in ("boolean", "integer", "float", "binary") else spelled(array, kind)
+    if kind == kinds.BOOLEAN:  # the driver is slower with bool than with int
+        return array.cast(pa.int8())
+    return array if kind.name in ("integer", "float", "binary") else spelled(array, kind)
 
 
 def _written_out(text: str) -> str:

@@ -143,7 +143,7 @@ class Postgres(Db):
         # While a change of schema waits for its lock, every new reader waits behind it.
         settings = {"lock_timeout": int(patience(10 if altering else 120, least=2) * 1000), "statement_timeout": "6h"}
         if lock:
-            settings |= {"work_mem": "32MB", "extra_float_digits": 3, "jit": "off"}
+            settings |= {"extra_float_digits": 3, "jit": "off"}
         turn = (
             f"; select pg_advisory_xact_lock({zlib.crc32(b'cronload') >> 1}, {zlib.crc32((lock or '').encode()) >> 1})"
         )

@@ -6,15 +6,16 @@ import json
 import re
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from cronload.columns import kinds
 from cronload.columns.kinds import Kind
 from cronload.core.errors import CronloadError
+from cronload.core.threads import ahead
 from cronload.warehouse.address import patience
 from cronload.warehouse.db import Db
 from cronload.warehouse.faults import fault
@@ -50,7 +51,7 @@ _CAUSES = {  # by a part of the error's name
     **dict.fromkeys(("CANTOPEN", "NOTADB", "CORRUPT"), "file"),
 }
 _ONLY_SQL = r"no such|syntax error|incomplete input|ambiguous|already exists|misuse of|one statement|too many|no column"
-_VALUES_PER_INSERT = 900
+_VALUES_PER_INSERT = 10_000
 
 sqlite3.register_converter("TIMESTAMPTZ", lambda text: datetime.fromisoformat(text.decode()))
 sqlite3.register_converter("BOOLEAN", lambda text: text != b"0")
@@ -188,15 +189,17 @@ class Sqlite(Db):
         return f"{value} collate cronload_number" if column.kind == kinds.NUMBER else value
 
     def copy(self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> None:
-        from cronload.core.threads import ahead
-        from cronload.warehouse.encodings import for_sqlite, slices
+        from cronload.warehouse.encodings import for_sqlite, parameter_lists
 
         insert = f"insert into {table} ({self.listed(column.name for column in columns)}) values "
         row, width = f"({','.join('?' * len(columns))})", len(columns)
-        step = max(1, _VALUES_PER_INSERT // width)  # many rows to a statement halve the time
-        with self.explained():
-            for batch in slices(ahead(for_sqlite(columns, batches)), step * 50):
-                values = list(chain.from_iterable(zip(*(array.to_pylist() for array in batch), strict=True)))
-                for start in range(0, len(values), step * width):
-                    some = values[start : start + step * width]
-                    self.connected().execute(insert + ",".join([row] * (len(some) // width)), some)
+        step = max(1, min(_VALUES_PER_INSERT, self.connected().getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)) // width)
+        many = insert + ",".join([row] * step)
+        # One thread prepares columns and another makes Python values of them, while SQLite works without the GIL.
+        with self.explained(), closing(ahead(parameter_lists(ahead(for_sqlite(columns, batches)), step))) as lists:
+            for values in lists:
+                if len(values) == step * width:
+                    self.connection.execute(many, values)
+                else:
+                    rest = (values[start : start + width] for start in range(0, len(values), width))
+                    self.connection.executemany(insert + row, rest)

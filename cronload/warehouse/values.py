@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,8 +29,9 @@ def fit(array: pa.Array, kind: Kind, column: Column, first_row: int, *, ours: bo
     if target == Kind("decimal"):  # SQLite's NUMERIC: an integer or a float
         if kind in (kinds.INTEGER, kinds.FLOAT):
             return array, kind
-        numbers = convert(array, kind, kinds.NUMBER, column=column.name, first_row=first_row)
-        return _checked(numbers, kind, column, first_row, lambda part: as_floats(part, kinds.NUMBER)), kinds.FLOAT
+        exact = kind if kind.name == "decimal" else kinds.NUMBER
+        numbers = convert(array, kind, exact, column=column.name, first_row=first_row)
+        return _checked(numbers, kind, column, first_row, lambda part: as_floats(part, exact)), kinds.FLOAT
     if target == kinds.JSON and ours:
         return as_json(array, kind), target
     if (kind, target) == (kinds.BOOLEAN, kinds.INTEGER):
@@ -73,6 +75,11 @@ def as_floats(array: pa.Array, kind: Kind) -> pa.Array:
     """Raises ValueError unless each number is given back by its float."""
     if kind == kinds.FLOAT:
         return array
+    if kind.name == "decimal" and array.type.scale <= _FLOAT_DIGITS:
+        with suppress(pa.ArrowInvalid):
+            units = array.view(pa.decimal128(kinds.DECIMAL_DIGITS)).cast(pa.int64())
+            if (pc.max(pc.abs_checked(units)).as_py() or 0) < 10**_FLOAT_DIGITS:
+                return pc.divide(units.cast(pa.float64()), 10.0**array.type.scale)  # both exact, so rounded once
     text = as_text(array, kind)
     digits, scale = measure(text)
     if digits + scale <= _FLOAT_DIGITS:

@@ -55,7 +55,7 @@ class TableWriter(Writer):
 
     def begin(self, altering: bool = False) -> None:
         """Start the load's transaction, once any other load of the table has ended."""
-        self.transaction.enter_context(self.db.transaction(self.table and self.table.sql, altering=altering))
+        self.transaction.enter_context(self.db.transaction(self.table.sql if self.table else None, altering=altering))
         if cursors.revision(self.cursor()) != cursors.revision(self.expected):
             raise cursor_moved()
 

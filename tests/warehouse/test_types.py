@@ -208,3 +208,13 @@ def test_postgres_parses_its_own_types(pg):
     pg.load([row], "merge", key="ip")
     assert pg.load([row], "merge", key="ip").rows == 0
     assert pg.rows("id, m, tags, doc") == [(1, "ok", ["x", 'y,"z\\', None], "[1]")]
+
+
+def test_many_rows_in_many_batches(warehouse):
+    ids = list(range(7000))
+    amounts = [Decimal(n * 7919 % 10**6 - 5000).scaleb(-2) for n in ids]
+    whole = table(d=(Kind("decimal", 2), amounts), s=(kinds.TEXT, [f"{n:>200}" for n in ids]))
+    uneven = pa.Table.from_batches([b.slice(*cut) for b in whole for cut in ((0, 3), (3, 6000), (6003,))])
+    warehouse.load(rows_of(uneven), "merge", key="id")
+    assert column(warehouse, "d", exact) == amounts
+    assert column(warehouse, "s", int) == ids
