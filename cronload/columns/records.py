@@ -151,6 +151,11 @@ def _column(name: str, values: list[Any], types: set[type]) -> Column:
         return tagged(name, DIGITS) if finite else field_of(name, kinds.TEXT), digits
     if any(issubclass(found, dict | list | tuple | set) for found in types):
         return field_of(name, kinds.JSON), text(exact_json.encode)
+    if types == {datetime.datetime}:
+        zoned = {value.tzinfo is not None for value in values if value is not None}
+        if len(zoned) == 1:
+            kind = kinds.TIMESTAMPTZ if zoned.pop() else kinds.TIMESTAMP
+            return field_of(name, kind), pa.array(values, type_of(kind))
     if types == {uuid.UUID}:
         return field_of(name, kinds.UUID), text(str)
     if types == {datetime.timedelta}:
@@ -158,7 +163,7 @@ def _column(name: str, values: list[Any], types: set[type]) -> Column:
     if any(found.__module__.startswith(("numpy", "pandas")) for found in types):
         values = [_native(value) for value in values]
         return _column(name, values, set(map(type, values)) - {type(None)})
-    # Times go through their ISO text, so that one proof decides about zones.
+    # Other times go through their ISO text, so that one proof decides about zones.
     return tagged(name, STRING), text(_spell)
 
 
