@@ -1,6 +1,7 @@
 """A CSV of orders to Parquet, JSON Lines, Avro and Kafka."""
 
 import shutil
+from pathlib import Path
 
 import duckdb
 import fastavro
@@ -12,17 +13,23 @@ from tests.support.kafka import kafka_cluster
 PATHWAY = ("pathway==0.33.*", "opentelemetry-sdk<1.39")
 
 
+def _source(bench: Bench, count: int) -> Path:
+    """The orders, with `id` renamed, since Pathway keeps that name for itself."""
+    plain = orders.file(bench, "csv", count)
+    return bench.input(f"orders-{count}-order_id.csv", lambda path: path.write_bytes(b"order_" + plain.read_bytes()))
+
+
 def _to_files(bench: Bench, format: str) -> None:
     count = bench.rows(1_000_000)
-    source, out = orders.file(bench, "csv", count), bench.folder("output") / "out"
+    source, out = _source(bench, count), bench.folder("output") / "out"
 
     def loaded() -> object:
         files = [str(path) for path in out.rglob(f"*.{format}") if "_dlt" not in str(path)]
         if format == "avro":
             with open(files[0], "rb") as file:
-                return sum(row["id"] + row["quantity"] + row["amount"] for row in fastavro.reader(file))
+                return sum(row["order_id"] + row["quantity"] + row["amount"] for row in fastavro.reader(file))
         reader = "read_parquet" if format == "parquet" else "read_json"
-        return duckdb.sql(orders.SUMMARY.format(f"{reader}({files})")).fetchall()
+        return duckdb.sql(orders.SUMMARY.format(f"(select order_id as id, * from {reader}({files}))")).fetchall()
 
     options = {"before": lambda: shutil.rmtree(out, ignore_errors=True), "loaded": loaded}
     ours = bench.ours(
@@ -57,8 +64,8 @@ def to_avro(bench: Bench) -> None:
 def to_kafka(bench: Bench) -> None:
     """The broker is librdkafka's mock, in this process, so that it is the producers that are measured."""
     count, cluster = bench.rows(1_000_000), bench.cleanup.enter_context(kafka_cluster())
-    source = orders.file(bench, "csv", count)
-    kafka = f'destinations.Kafka("{cluster.brokers}", topic="cronload", key="id")'
+    source = _source(bench, count)
+    kafka = f'destinations.Kafka("{cluster.brokers}", topic="cronload", key="order_id")'
     ours = bench.ours(
         f'pipeline.extract("orders", sources.Files("{source}")).load({kafka})',
         extras="kafka",

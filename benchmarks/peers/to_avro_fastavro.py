@@ -9,7 +9,7 @@ from decimal import Decimal
 import fastavro
 
 COLUMNS = {
-    **dict.fromkeys(("id", "customer_id"), ("long", int)),
+    **dict.fromkeys(("order_id", "customer_id"), ("long", int)),
     **dict.fromkeys(("name", "email", "country", "status"), ("string", str)),
     "quantity": ("long", int),
     "amount": ({"type": "bytes", "logicalType": "decimal", "precision": 12, "scale": 2}, Decimal),

@@ -20,7 +20,7 @@ assert not (telemetry.logging_servers or telemetry.tracing_servers or settings.l
 
 
 class Order(pw.Schema):
-    id: int
+    order_id: int
     customer_id: int
     name: str
     email: str
@@ -39,6 +39,6 @@ if kind == "jsonl":
     pw.io.jsonlines.write(orders, f"{place}/orders.jsonl")
 else:
     options = {"bootstrap.servers": place, "enable.idempotence": "true", "compression.type": "lz4"}
-    keyed = orders.with_columns(key=pw.this.id.to_string())
+    keyed = orders.with_columns(key=pw.this.order_id.to_string())
     pw.io.kafka.write(keyed, options, "pathway", format="json", key=keyed.key)
 pw.run(monitoring_level=pw.MonitoringLevel.NONE)

@@ -290,7 +290,7 @@ def test_many_small_commits_leave_few_files_in_order(format, monkeypatch):
     st.lists(st.lists(st.tuples(st.integers(0, 5), st.none() | st.integers(0, 3)), max_size=6), max_size=4), st.data()
 )
 def test_each_version_of_a_row_is_held_once_whatever_the_window(nights, data):
-    out, source, mark = folder(scratch()), [], 0
+    out, source, mark = folder(scratch() / "it's [1]/place=x"), [], 0
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(index, "SEAL_ROWS", 1)
         for night in nights:

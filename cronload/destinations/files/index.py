@@ -5,8 +5,11 @@ only for a read that reaches back to them, so a commit costs as much as the look
 """
 
 import bisect
+import errno
+import glob
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -37,35 +40,25 @@ def unseen(rows: Rows, load: Load, manifest: Manifest, store: Store, scratch: Pa
     write_file(Rows(_READ, lambda _: _identified(rows, load, by)), scratch / "read", "parquet")
     lowest = position(load.rereads_from)
     wanted = [name for name, below in manifest.index.items() if below is None or lowest is None or lowest < below]
-    held = {name: store.fetch(name, scratch) for name in wanted}
-    if not all(held.values()):
+    held = {name: path for name in wanted if (path := store.fetch(name, scratch))}
+    if len(held) < len(wanted):
         raise _cannot_tell("a file of its index is missing")
-    unsealed = [name for name, below in manifest.index.items() if below is None]
 
-    with duckdb.connect(config={"temp_directory": str(scratch / "spill"), **_SETTINGS}) as db:
-
-        def entries(names: Sequence[str]) -> str:
-            files = ", ".join(_literal(held[name]) for name in names)
-            return (
-                f"(select id, place from read_parquet([{files}]))" if names else "(select id, place from read limit 0)"
-            )
+    with _database(scratch) as db:
 
         def keep(select: str, name: str) -> int:
             options = "format parquet, compression zstd, parquet_version v2"
             return int(db.execute(f"copy ({select}) to {_literal(scratch / name)} ({options})").fetchall()[0][0])
 
         identity = "md5(id)" if by == WHOLE_ROW else "id"
-        db.execute(
-            f"create view read as select n, {identity} id, place from read_parquet({_literal(scratch / 'read')})"
-        )
-        db.execute(
-            "create table fresh as select min(n) n, id, min(place) place "
-            f"from read anti join {entries(wanted)} using (id) group by id"
-        )
+        db.execute(f"create view read as select n, {identity} id, place from {_scan([scratch / 'read'])}")
+        unheld = f"read anti join {_scan(held.values())} using (id)" if held else "read"
+        fresh = f"select min(n) n, id, min(place) place from {unheld} group by id"
+        [(count,)] = db.execute(f"create table fresh as {fresh}").fetchall()
         repeated = keep("select n from read anti join fresh using (n) order by n", "repeats")
-        [(count,)] = db.execute("select count(*) from fresh").fetchall()
         if count:
-            every = f"(from {entries(unsealed)} union all select id, place from fresh)"
+            unsealed = [path for name, path in held.items() if manifest.index[name] is None]
+            every = "(select id, place from fresh" + (f" union all from {_scan(unsealed)})" if unsealed else ")")
             bound = position(load.next_rereads_from)
             old = "false" if bound is None else f"coalesce(place < '{bound!r}'::double, false)"
             seal = db.execute(f"select count(*) from {every} where {old}").fetchall()[0][0] >= SEAL_ROWS
@@ -77,6 +70,20 @@ def unseen(rows: Rows, load: Load, manifest: Manifest, store: Store, scratch: Pa
     return Rows(rows.schema, lambda names: _without(rows, names, scratch / "repeats"), count) if repeated else rows
 
 
+@contextmanager
+def _database(scratch: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    try:
+        with duckdb.connect(config={"temp_directory": str(scratch / "spill"), **_SETTINGS}) as db:
+            yield db.execute("set enable_progress_bar = false")
+    except duckdb.IOException as error:
+        raise OSError(errno.ENOSPC if "No space" in str(error) else errno.EIO, "its index failed", str(error)) from None
+
+
+def _scan(paths: Iterable[Path]) -> str:
+    files = ", ".join(_literal(glob.escape(str(path))) for path in paths)
+    return f"read_parquet([{files}], hive_partitioning = false)"
+
+
 def _cannot_tell(reason: str) -> CronloadError:
     return CronloadError(
         f"The source gives some rows again, and the folder cannot tell which it holds: {reason}.",
@@ -84,7 +91,7 @@ def _cannot_tell(reason: str) -> CronloadError:
     )
 
 
-def _literal(path: Path | None) -> str:
+def _literal(path: Path | str) -> str:
     return "'" + str(path).replace("'", "''") + "'"
 
 
