@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 import threading
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -395,3 +397,17 @@ def test_s3_refusals_name_the_fix(s3, monkeypatch):
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     with pytest.raises(CronloadError, match="AWS_ACCESS_KEY_ID is not set"):
         Files(s3.new_url()).probe()
+
+
+def test_reading_a_cursor_loads_no_pyarrow():
+    folder().load(numbered(1))
+    script = """
+import sys, types
+from cronload.core.contracts import Load, Notes
+from cronload.destinations import Callback, Files, Kafka, Logstash
+for destination in (Files("out"), Callback(print), Kafka("b", topic="t"), Logstash("http://b")):
+    writer = destination.open(Load("suite", types.SimpleNamespace(pipeline="main"), Notes()))
+    print(writer.cursor() is not None, writer.target().filled, "pyarrow" in sys.modules)
+"""
+    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert output.splitlines() == ["True True False"] + ["False False False"] * 3
