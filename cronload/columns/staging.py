@@ -168,7 +168,7 @@ class Stager:
             sum(map(len, values(column.kind)))
         elif self.known.get(name, "float") == "float" and kinds.NUMBER not in self.evidence[name].typed:
             try:  # measurements from 1e-40 to 1e40 fit no decimal, but are often floats that were written out
-                if all(measure(array)[0] < 400 for array in values("number")) and sum(1 for _ in values("float")):
+                if all(measure(array)[0] < 400 for array in values("number")) and list(map(len, values("float"))):
                     return replace(column, kind="float")
             except CronloadError:
                 pass

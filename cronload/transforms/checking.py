@@ -77,8 +77,11 @@ def with_reasons(check: Check, rows: Rows, context: VerbContext) -> Rows:
     # Rows are compared in the columns that matter, and matched to their reasons by place. A query may give its rows
     # in another order each time, so they are staged first.
     rows = _staged(rows, context.folder / "rows")
-    sql = f"select {_reasons(check, rows)} as {REASON} from this order by {_PLACE}"
-    reasons = _staged(select(sql, {"this": _numbered(rows)}, check.params, context), context.folder / "reasons")
+    sql = f"select {_PLACE}, {_reasons(check, rows)} as {REASON} from this"
+    # Two queries, since a window and a sort in one do not spill well.
+    found = _staged(select(sql, {"this": _numbered(rows)}, check.params, context), context.folder / "found")
+    in_order = select(f"select {REASON} from this order by {_PLACE}", {"this": found}, None, context)
+    reasons = _staged(in_order, context.folder / "reasons")
     field = reasons.schema.field(0)
 
     def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,13 @@ from cronload.core.errors import CronloadError
 from cronload.core.settings import setting
 
 NOT_JSON = "not a JSON number"
-_MEMORY = "200MB"
+_MEMORY, _MORE_MEMORY = "200MB", "1GB"
 _shared: dict[tuple[int, str], tuple[Path, Any]] = {}
 _CAUSES = {
     "Conversion Error": ("a value that it cannot convert", "Use try_cast(), or filter such rows out first."),
     "Out of Range Error": ("a number that is too large for its type", "Round the operands, or cast them to double."),
     "division by zero": ("a division by zero", "Divide by nullif(x, 0)."),
-    "Out of Memory Error": ("the limit on memory or disk", "Set CRONLOAD_MEMORY to more, such as 1GB."),
+    "Out of Memory Error": ("the limit on memory or disk", "Set CRONLOAD_MEMORY to more, such as 4GB."),
     NOT_JSON: ("NaN or an infinity in a list, which JSON cannot hold", "Replace it with null."),
     "": ("a value that it cannot work with", "Run it on your own machine to see which."),
 }
@@ -57,6 +57,20 @@ def cursor(context: VerbContext) -> Any:
     return connection
 
 
+def raise_limit(context: VerbContext) -> bool:
+    """A few plans cannot spill enough, and for those more memory beats a failed run, unless the user set the limit."""
+    if setting("CRONLOAD_MEMORY"):
+        return False
+    with closing(cursor(context)) as connection:
+        connection.execute(f"set memory_limit = '{_MORE_MEMORY}'").fetchall()
+    context.notes.say(f"The SQL did not fit in {_MEMORY} of memory, so it ran again with {_MORE_MEMORY}.")
+    return True
+
+
+class OutOfMemory(CronloadError):
+    pass
+
+
 class UnknownColumn(CronloadError):
     name = ""
 
@@ -70,7 +84,8 @@ def explained(*, saw_rows: bool) -> Iterator[None]:
         message = str(error)
         if saw_rows:
             cause, fix = next(found for sign, found in _CAUSES.items() if sign in message)
-            raise CronloadError(f"The SQL met {cause}.", fix, private=message[:1000]) from None
+            failure = OutOfMemory if "Out of Memory Error" in message else CronloadError
+            raise failure(f"The SQL met {cause}.", fix, private=message[:1000]) from None
         first, *rest = message.splitlines()
         if found := re.search(
             r'(?:Referenced column|column named|Column) "([^"]+)"(?: not found|$| in \w+ list)', first
@@ -78,5 +93,5 @@ def explained(*, saw_rows: bool) -> Iterator[None]:
             unknown = UnknownColumn(f"There is no column {found[1]!r}.")
             unknown.name = found[1]
             raise unknown from None
-        hints = [line for line in rest if line.startswith("Did you mean")]
+        hints = [line for line in rest if line.startswith("Did you mean") and "Function with name" in first]
         raise CronloadError(f"The SQL is not valid: {first.split(' Error: ', 1)[-1]}", *hints[:1]) from None

@@ -52,7 +52,14 @@ def plan_of(rows: Rows) -> Plan:
 
 def query(plan: Plan, schema: pa.Schema, context: VerbContext) -> Query:
     def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        return map(pa.concat_batches, grouped(run(plan, schema, names, context), _BATCH_BYTES))
+        groups = grouped(run(plan, schema, names, context), _BATCH_BYTES)
+        try:
+            first = list(itertools.islice(groups, 1))
+        except duck.OutOfMemory:
+            if not duck.raise_limit(context):
+                raise
+            first, groups = [], grouped(run(plan, schema, names, context), _BATCH_BYTES)
+        yield from map(pa.concat_batches, itertools.chain(first, groups))
 
     return Query(schema, read, plan=plan)
 

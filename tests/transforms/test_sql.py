@@ -177,6 +177,20 @@ def test_a_filter_on_few_columns_of_a_wide_table_holds_little_of_it():
 
 
 @pytest.mark.slow
+def test_a_query_that_cannot_spill_gets_more_memory_unless_the_user_set_the_limit(monkeypatch):
+    verb, given = declared.sql("select len(list(range + a)) as n from this, range(3000000)"), table({"a": 1}).rows
+    monkeypatch.setattr(duck, "_MEMORY", "20MB")
+    monkeypatch.setattr(duck, "_shared", {})
+    context = a_context()
+    assert Table(verb.apply([given], context)).dicts() == [{"n": 3_000_000}]
+    assert "ran again with 1GB" in context.notes.lines()[0]
+    monkeypatch.setenv("CRONLOAD_MEMORY", "20MB")
+    monkeypatch.setattr(duck, "_shared", {})
+    with pytest.raises(CronloadError, match="Set CRONLOAD_MEMORY to more"):
+        list(verb.apply([given], a_context()))
+
+
+@pytest.mark.slow
 def test_a_sort_larger_than_memory_spills(monkeypatch):
     monkeypatch.setenv("CRONLOAD_MEMORY", "80MB")
     monkeypatch.setattr(duck, "_shared", {})
@@ -195,6 +209,8 @@ def test_a_sort_larger_than_memory_spills(monkeypatch):
         ("select this.secrt from this", "no column 'secrt'. Did you mean 'secret'?"),
         ("select * exclude (zzz) from this", "no column 'zzz'"),
         ("select secret + 1 from this", "No function matches"),
+        ("select columns('ann.examplx') from this", "No matching columns"),
+        ("select uper(secret) from this", 'Did you mean "upper"?'),
         ("selec 1", "not valid"),
         ("drop table this", "one SELECT"),
         ("select 1; select 2", "one SELECT"),
