@@ -21,7 +21,8 @@ from cronload.warehouse.address import patience
 
 NOT_A_DATE = "dates outside the years 1 to 9999 stored as null"
 NOT_A_NUMBER = "decimals that are NaN or infinite stored as null"
-_BATCH = 5000  # documents; the server also ends a batch at 16 MB
+_BATCH = 10_000  # documents; the server also ends a batch at 16 MB
+_SMALL_BYTES = 2**15  # the driver decodes these sooner than Arrow loads
 _OBJECT_ID = re.compile("[0-9a-f]{24}")
 _clients: dict[tuple[int, str], Any] = {}
 
@@ -76,7 +77,7 @@ class Mongo(CursorSource):
             wanted = [part for part in (self.filter, scan and _new_documents(bson, scan)) if part]
             with collection.find_raw_batches({"$and": wanted} if wanted else {}, batch_size=_BATCH, **order) as batches:
                 for batch in batches:
-                    documents = bson.decode_all(batch, options)
+                    documents = _flat(batch) or bson.decode_all(batch, options)
                     found = found or bool(documents)
                     yield scan.keep(documents) if scan else documents
                     if scan and in_order and documents:
@@ -104,6 +105,14 @@ class Mongo(CursorSource):
             yield database[self.collection]
         except (pymongo.errors.PyMongoError, require("bson.errors", "pymongo").BSONError, ValueError) as error:
             raise _explain(error, pymongo.errors) from None
+
+
+def _flat(batch: bytes) -> Any:
+    if len(batch) < _SMALL_BYTES:
+        return None
+    from cronload.sources.mongo_flat import flat_batch
+
+    return flat_batch(batch)
 
 
 def _last_place(bson: Any, batch: bytes, path: str) -> object:

@@ -58,8 +58,10 @@ def test_a_cursor_of_dates_and_text_with_a_filter(server, monkeypatch):
 
 
 @pytest.mark.parametrize("cursor", ["_id", "t", "n"])
-def test_parts_and_later_runs(server, monkeypatch, cursor):
+@pytest.mark.parametrize("small", [1, 2**20], ids=["as Arrow", "as dicts"])
+def test_parts_and_later_runs(server, monkeypatch, cursor, small):
     monkeypatch.setattr(mongo, "_BATCH", 5)
+    monkeypatch.setattr(mongo, "_SMALL_BYTES", small)
     url, db = server.new_database()
 
     def insert(hours):

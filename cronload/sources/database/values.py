@@ -19,6 +19,7 @@ from cronload.columns.records import Shredder
 from cronload.core.contracts import Notes
 from cronload.core.errors import CronloadError
 from cronload.sources.database.reader import Column
+from cronload.sources.packed import Block, plus
 
 NOT_A_DATE = "values that are no date from the year 1 to 9999 (zero dates, infinity) stored as null"
 NOT_A_NUMBER = "decimals that are NaN or infinite stored as null"
@@ -63,30 +64,20 @@ def from_csv(block: bytes, columns: Sequence[Column], notes: Notes) -> pa.Record
 
 def split_rows(data: bytearray, starts: "array[int]", width: int) -> Iterator[pa.Array]:
     """Columns from the rows of MySQL's text protocol, in which each value follows its length."""
-    count, buffer = len(starts), pa.py_buffer(data)
-    octets = pa.Array.from_buffers(pa.uint8(), len(data), [None, buffer])
-    at = pa.Array.from_buffers(pa.int32(), count, [None, pa.py_buffer(starts)])
-    small = [pa.scalar(number, pa.int32()) for number in range(10)]
-    places = pa.arange(0, 2 * count)
-    alternating = pc.add(pc.shift_right(places, 1), pc.multiply(pc.bit_wise_and(places, 1), count))
-    evens = pa.arange(0, 2 * count, 2)
+    block = Block(data, starts)
+    at = block.starts
     for _ in range(width):
-        first = length = octets.take(at).cast(pa.int32())
-        begin, wanted = pc.add(at, small[1]), evens
+        first = length = block.octets.take(at).cast(pa.int32())
+        begin, nulls = plus(at, 1), None
         if pc.max(first).as_py() > 250:  # 251 is null; after 252, 253 or 254 the length follows in 2, 3 or 8 bytes
-            wanted = pc.if_else(pc.equal(first, 251), None, evens)
-            length = pc.if_else(pc.greater(first, 250), small[0], first)
+            nulls, length = pc.equal(first, 251), pc.if_else(pc.greater(first, 250), None, first).fill_null(0)
             for place, code in enumerate((252, 252, 253, 254)):
-                byte = octets.take(pc.if_else(pc.greater_equal(first, code), pc.add(begin, small[place]), None))
-                length = pc.add(
-                    length, pc.shift_left(byte.cast(pa.int32()).fill_null(0), pa.scalar(8 * place, "int32"))
-                )
-            extra = pa.array([0] * 252 + [2, 3, 8], pa.int32()).take(first)
-            begin = pc.add(begin, extra)
+                byte = block.octets.take(pc.if_else(pc.greater_equal(first, code), plus(begin, place), None))
+                shift = pa.scalar(8 * place, pa.int32())
+                length = pc.add(length, pc.shift_left(byte.cast(pa.int32()).fill_null(0), shift))
+            begin = pc.add(begin, pa.array([0] * 252 + [2, 3, 8], pa.int32()).take(first))
         at = pc.add(begin, length)
-        # Seen as one array, the block holds a value, a gap, a value, and so on.
-        offsets = pa.concat_arrays([begin, at]).take(alternating).buffers()[1]
-        yield pa.Array.from_buffers(pa.binary(), 2 * count - 1, [None, offsets, buffer]).take(wanted)
+        yield block.cut(begin, at, nulls)
 
 
 def from_text(arrays: Any, columns: Sequence[Column], notes: Notes) -> pa.RecordBatch:
