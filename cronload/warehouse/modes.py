@@ -12,7 +12,8 @@ from cronload.warehouse.feed import GONE, ROW, Feed
 from cronload.warehouse.tables import Column, Table
 
 VALID_FROM, VALID_TO, SNAPSHOT_AT = "_valid_from", "_valid_to", "_snapshot_at"
-_STAGE, _SURPLUS, _SEEN = "_cronload_stage", "_cronload_surplus", "_cronload_seen"
+_STAGE, _SURPLUS, _SEEN, _CHANGES = (f"_cronload_{name}" for name in ("stage", "surplus", "seen", "changes"))
+_MANY_ROWS = 100_000
 
 
 @dataclass
@@ -80,11 +81,14 @@ class Move:
         elif self.deletions():
             self.delete(f"exists (select 1 from {_STAGE} s where {match} and s.{GONE})")
         self.insist_on_covering(f"not exists (select 1 from {_STAGE} s where {match})")
+        source = _STAGE
         if self.filled and (changed := self.changed()):
+            if self.feed.count >= _MANY_ROWS and self.db.has_hash_joins:
+                source = self.set_apart(f"{match} and not ({changed})")
             values = {c.name: f"s.{self.db.quote(c.name)}" for c in self.columns if c not in self.key}
-            update = self.db.update(self.table, values, f"{_STAGE} s", f"{match} and {changed}")
+            update = self.db.update(self.table, values, f"{source} s", f"{match} and {changed}")
             self.written.rows = self.db.execute(update)
-        self.insert_new(match)
+        self.insert_new(match, source)
 
     def history(self, valid_to: Column, moment: datetime) -> None:
         if self.copy_straight(self.key):
@@ -170,9 +174,18 @@ class Move:
         known = f"select 1 from {_SEEN} where {self.matching(whole, _SEEN)} and {_SEEN}.{ROW} >= s._place"
         self.insert(f"({ranked}) s where not exists ({known})")
 
-    def insert_new(self, match: str) -> None:
+    def set_apart(self, unchanged: str) -> str:
+        """Most rows of a large merge are stored already. One join finds the rest, and leaves two small joins to do."""
+        columns = [*self.columns, self.db.column(GONE, kinds.BOOLEAN)]
+        self.db.create_temporary(_CHANGES, columns, self.key)
+        rest = f"{_STAGE} s where not exists (select 1 from {self.table.sql} where {unchanged})"
+        self.db.execute(f"insert into {_CHANGES} select {self.listed(columns, 's')} from {rest}")
+        self.db.prepare_to_join(_CHANGES, [*self.key, columns[-1]])
+        return _CHANGES
+
+    def insert_new(self, match: str, source: str = _STAGE) -> None:
         unseen = f" and not exists (select 1 from {self.table.sql} where {match})" * self.filled
-        self.insert(f"{_STAGE} s where not s.{GONE}{unseen}")
+        self.insert(f"{source} s where not s.{GONE}{unseen}")
 
     def insert(self, source: str) -> None:
         columns = list(self.feed.columns.values())

@@ -26,7 +26,9 @@ def test_append_adds_and_replace_replaces(warehouse):
     assert warehouse.target().filled
 
 
-def test_merge_writes_only_what_changed(warehouse):
+@pytest.mark.parametrize("many", [1, 100])
+def test_merge_writes_only_what_changed(warehouse, monkeypatch, many):
+    monkeypatch.setattr("cronload.warehouse.modes._MANY_ROWS", many)
     assert warehouse.load(items((1, "a"), (2, "b"), (3, None), (5, "e")), "merge", key="id").rows == 4
     assert warehouse.load(items((2, "B"), (1, "a"), (3, None), (4, "d"), (5, "e ")), "merge", key="id").rows == 3
     assert warehouse.rows() == [(1, "a"), (2, "B"), (3, None), (4, "d"), (5, "e ")]
