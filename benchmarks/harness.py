@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tests.support.peers import environment
 from tests.support.project import HEADER
 from tests.support.servers import ROOT, postgres_server
 
@@ -45,7 +46,8 @@ class Side:
     def run(self, watch_memory: bool = False) -> tuple[float, int]:
         """Seconds, and with `watch_memory` the peak MB of all its processes together (which slows it)."""
         self.before()
-        env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LANG": "C.UTF-8"} | NO_TELEMETRY | self.env
+        env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LANG": "C.UTF-8"}
+        env |= {"DLT_DATA_DIR": str(self.folder / ".dlt")} | NO_TELEMETRY | self.env
         peak, log, started = 0, WORK / f"{os.getpid()}.log", time.perf_counter()
         for command in self.commands:
             with log.open("w") as out:
@@ -66,17 +68,6 @@ def megabytes(pid: int) -> int:
     except (OSError, IndexError):
         return 0
     return own + sum(megabytes(int(child)) for child in children.split())
-
-
-def environment(name: str, *packages: str) -> Path:
-    """The Python of a virtual environment that holds these packages and nothing of the developer's."""
-    folder, uv = WORK / "environments" / name, [sys.executable, "-m", "uv", "--quiet"]
-    stamp = folder / "packages.txt"
-    if not stamp.exists() or stamp.read_text() != repr(packages):
-        subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
-        subprocess.run([*uv, "pip", "install", "--compile-bytecode", "--python", folder, *packages], check=True)
-        stamp.write_text(repr(packages))
-    return folder / "bin/python"
 
 
 @dataclass

@@ -109,7 +109,7 @@ _COMMIT = """\
           git config user.email 'github-actions[bot]@users.noreply.github.com'
           git config credential.helper "!f() {{ echo username=x; echo password=\\$TOKEN; }}; f"
           paths=({paths})
-          for path in "${{paths[@]}}"; do [ ! -e "$path" ] || git add --all --force -- "$path"; done
+          for path in "${{paths[@]}}"; do [ ! -e "$path" ] || git add -Af -- "$path" ':!*.cronload-writing-*'; done
           git diff --cached --quiet && exit
           git commit --quiet --message 'Update data'
           git pull --quiet --rebase --autostash && git push --quiet"""
@@ -155,7 +155,8 @@ def render(pipelines: Sequence[Pipeline], cron: str) -> str:
 
 def _committed_paths(pipeline: Pipeline) -> Iterator[str]:
     for node in pipeline.nodes.values():
-        if isinstance(node, Load) and (path := getattr(node.destination, "committed_path", None)):
+        places = [node.destination, node.destination.rejects()] if isinstance(node, Load) else []
+        for path in filter(None, (getattr(place, "committed_path", None) for place in places)):
             if "${{" in path or "\n" in path:
                 raise CronloadError(f"{node.line}: that path cannot go into a workflow.", "Choose a plainer one.")
             yield path

@@ -200,7 +200,8 @@ class Load:
     rereads_from: object = None  # Source.rereads_from, for this read
     next_rereads_from: object = None  # and for the next one
     complete: bool = False  # the rows are all that the source has, as on every run
-    gone: Rows | None = None  # keys that were read but filtered out, which a merge deletes
+    gone: Rows | None = None  # keys whose latest row was filtered out: a merge deletes them, even if among the rows
+    afresh: bool = False  # the read started from the beginning
     drop: bool = False  # discard what is stored, in the same commit
     must_cover: bool = False  # a mask changed: fail with `left_unmasked` if a stored row is not replaced
 
@@ -255,6 +256,10 @@ class Destination(Part):
     def load_mode(self) -> str:
         """append, replace, merge, history or snapshot; or "send" for one that delivers at least once."""
         return "send"
+
+    def replaces_if_complete(self) -> bool:
+        """Whether it replaces, whatever its mode, when the source gives all its rows on every run."""
+        return False
 
     def load_key(self) -> tuple[str, ...]:
         return ()

@@ -117,7 +117,7 @@ def _parts(value: str) -> Iterator[str]:
     if url := re.fullmatch(r"[\w+.-]+://(?:([^:/]*)(?::(.*))?@)?(.*)", value):
         user, password, rest = url.groups("")
         yield from (password, unquote(password), *password.split("@"))
-        pieces += [user, *re.split(r"[/?&=:,]", rest)]
+        pieces += [user, *re.split(r"[?&]\w+=|[/?&=:,]", rest)]
     elif value.startswith("{"):
         pieces += re.findall(r':\s*"([^"]+)"', value)
     # Hiding a plain word such as "postgres" would garble messages and protect nothing.

@@ -31,14 +31,14 @@ class Outbox:
 
     def __init__(self, load: Load, key: Sequence[str], memory: dict[str, Any] | None) -> None:
         self.load, self.key, self.written = load, key, Written()
-        from_the_start = load.drop or (memory and memory["bounded"] and load.rereads_from is None)
+        from_the_start = load.drop or load.afresh
         digests = base64.b64decode(memory["digests"]) if memory and not from_the_start else b""
         self._sent = Counter(digests[at : at + _DIGEST_BYTES] for at in range(0, len(digests), _DIGEST_BYTES))
         self._remembered: list[bytes] = []
 
     def memory(self) -> dict[str, Any] | None:
         digests = base64.b64encode(b"".join(self._remembered)).decode()
-        return {"digests": digests, "bounded": self.load.next_rereads_from is not None} if digests else None
+        return {"digests": digests} if digests else None
 
     def messages(self, rows: Rows) -> Iterator[Messages]:
         load = self.load

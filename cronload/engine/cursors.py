@@ -21,7 +21,7 @@ from cronload.core.contracts import OLD_ROWS_CHOICE, Json, Target, left_unmasked
 from cronload.core.errors import CronloadError
 from cronload.core.fingerprint import fingerprint
 from cronload.engine.manifest import LoadStart, Options
-from cronload.pipeline.graph import extracts, routes
+from cronload.pipeline.graph import extracts, mode_of, routes
 from cronload.pipeline.nodes import Load
 
 FORMAT = 1
@@ -36,7 +36,7 @@ def fingerprints(load: Load) -> dict[str, str]:
 def start_of(load: Load, stored: Json, target: Target, options: Options) -> LoadStart:
     if stored and stored.get("format", FORMAT) > FORMAT:
         raise CronloadError("Its cursor was stored by a newer cronload.", "Upgrade this copy.")
-    start, mode = LoadStart(stored, dict(stored or {}), target), load.destination.load_mode()
+    start, mode = LoadStart(stored, dict(stored or {}), target), mode_of(load)
     if options.backfill and mode not in ("merge", "snapshot"):
         raise CronloadError(f"A backfill would repeat or lose rows in {mode} mode.", "Use merge or snapshot mode.")
     if options.stored_rows == "drop" or (not target.exists and start.cursor.get("names")):

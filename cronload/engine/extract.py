@@ -61,7 +61,7 @@ def extract(plan: Plan, job: Job, notes: Notes, progress: Callable[[int], None])
     return made
 
 
-def _state(plan: Plan, job: Job) -> Json:
+def state_of(plan: Plan, job: Job) -> Json:
     return plan.load_start(job.readers[0]).state(job.node.name)
 
 
@@ -72,12 +72,13 @@ def _context(plan: Plan, job: Job, node: Extract, notes: Notes) -> ReadContext:
     folder = plan.folder / "sources"
     folder.mkdir(exist_ok=True)
     peers = [
-        (other.node.source, _state(plan, other))
+        (other.node.source, state_of(plan, other))
         for other in plan.jobs.values()
         if isinstance(other.node, Extract) and other.declared and type(other.node.source) is type(node.source)
     ]
-    saved, save = (functools.partial(f, plan.pipeline.name) for f in (credentials.load, credentials.save))
-    return ReadContext(plan.start.run, _state(plan, job), Http(deadline), notes, folder, saved, save, deadline, peers)
+    saved = functools.partial(credentials.load, plan.pipeline.name)
+    save = functools.partial(credentials.save, plan.pipeline.name)
+    return ReadContext(plan.start.run, state_of(plan, job), Http(deadline), notes, folder, saved, save, deadline, peers)
 
 
 def new_stager(plan: Plan, job: Job, notes: Notes) -> "Stager":

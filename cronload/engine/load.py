@@ -10,7 +10,7 @@ from typing import Any
 from cronload import destinations
 from cronload.columns.names import assign_names, find, lookup, snake_case
 from cronload.core import contracts
-from cronload.core.contracts import Destination, Notes, Rows, Traits, Written, left_unmasked
+from cronload.core.contracts import Destination, Notes, Rows, Traits, VerbContext, Written, left_unmasked
 from cronload.core.errors import CronloadError
 from cronload.core.fingerprint import fingerprint
 from cronload.core.outcomes import TaskOutcome
@@ -19,15 +19,16 @@ from cronload.engine.manifest import LoadStart, Made, restore, save
 from cronload.engine.plan import Job, Plan, appends_whole_source
 from cronload.engine.tables import made, no_rows, rows_of, source_key
 from cronload.pipeline.checks import mask_problems
-from cronload.pipeline.graph import routes
+from cronload.pipeline.graph import mode_of, routes
 from cronload.pipeline.nodes import Extract, Load
+from cronload.transforms.union import Union
 
 
 def load(plan: Plan, job: Job, notes: Notes, outcome: TaskOutcome) -> None:
     node, start, options = job.node, plan.load_start(job.node), plan.start.options
     assert isinstance(node, Load)
     rows = rows_of(plan, job.inputs[0], notes)
-    gone = rows_of(plan, job.gone, notes) if job.gone else None
+    gone = _gone(plan, job, notes)
     tables = {table: found for table in job.upstream() if (found := made(table))}
     reads = {table.node: found for table, found in tables.items() if isinstance(table.node, Extract)}
     complete = not options.backfill and not any(extract.is_incremental() for extract in reads)
@@ -47,6 +48,7 @@ def load(plan: Plan, job: Job, notes: Notes, outcome: TaskOutcome) -> None:
         traits=traits,
         complete=complete,
         gone=_renamed(gone, names) if gone else None,
+        afresh=all(start.state(extract.name) is None for extract in reads),
         drop=options.stored_rows == "drop",
         must_cover=_must_cover(plan, node, start, cursor),
     )
@@ -92,6 +94,13 @@ def settle(plan: Plan, job: Job, notes: Notes) -> None:
                 writer.commit(settled)
 
 
+def _gone(plan: Plan, job: Job, notes: Notes) -> Rows | None:
+    found = [rows for table in job.gone if (rows := rows_of(plan, table, notes))]
+    if len(found) < 2:
+        return found[0] if found else None
+    return Union().apply(found, VerbContext(plan.start.run, notes, job.folder))
+
+
 def _next_cursor(
     plan: Plan, node: Load, start: LoadStart, tables: dict[Job, Made], names: dict[str, str]
 ) -> dict[str, Any]:
@@ -124,7 +133,7 @@ def _same(cursor: dict[str, Any], stored: dict[str, Any] | None) -> bool:
 
 def _must_cover(plan: Plan, node: Load, start: LoadStart, cursor: dict[str, Any]) -> bool:
     """MASK_KEY is known only once the verbs have run, so a change of it is found here and not at the start."""
-    mode, options = node.destination.load_mode(), plan.start.options
+    mode, options = mode_of(node), plan.start.options
     rekeyed = start.cursor.get("mask_key") not in (None, cursor["mask_key"])
     if not rekeyed or not start.target.filled or options.stored_rows or mode in ("replace", "send"):
         return start.must_cover
@@ -155,8 +164,14 @@ def _traits(job: Job, node: Load, reads: dict[Extract, Made], names: dict[str, s
         key = key or tuple(names[find(column, names)] for column in node.destination.load_key())
         if not key:
             raise CronloadError(
-                f"{rereading[0].name!r} reads recent rows again, and with no key they would be appended twice.",
+                f"{rereading[0].name!r} reads some rows again (recent ones, or those of a changed file), "
+                "and with no key they would be appended twice.",
                 "Set key= on the source, and keep that column in the table.",
+            )
+        if not common("cursor") and len(reads) == 1 and (column := reads[rereading[0]].traits.cursor):
+            raise CronloadError(
+                f"Without the cursor column {column!r}, a changed row cannot be told from one that was read again.",
+                'Keep that column, or use mode="merge".',
             )
     deleted = common("deleted")
     if has_rows and not deleted and node.destination.load_mode() in ("merge", "history"):

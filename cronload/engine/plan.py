@@ -10,10 +10,10 @@ from cronload.core.errors import CronloadError
 from cronload.engine.manifest import LoadStart, Origin, Start
 from cronload.pipeline import discover
 from cronload.pipeline.declare import Pipeline
-from cronload.pipeline.graph import Graph, extracts, routes
+from cronload.pipeline.graph import Graph, extracts, is_complete, mode_of
 from cronload.pipeline.nodes import Load, Node, Table, Transform
 from cronload.transforms.checks import AsLoaded, Check, Rejected, RejectTable
-from cronload.transforms.dropped_keys import DroppedKeys
+from cronload.transforms.dropped_keys import DroppedKeys, Superseding
 
 
 def pipeline_of(origin: Origin) -> Pipeline:
@@ -38,13 +38,13 @@ class Job:
     readers: list[Node] = field(default_factory=list)  # the loads and other steps that its rows are for
     verb: Verb | None = None
     unfiltered: bool = False
-    gone: "Job | None" = None  # of a load: the keys that a filter dropped
+    gone: list["Job"] = field(default_factory=list)  # of a load: the keys that a filter dropped
     rejects: list["Job"] = field(default_factory=list)  # of a load
     declared: bool = True  # False for the engine's own jobs, which are reported only if they fail
     inline: bool = False  # its one reader runs it, so its rows are never staged
 
     def tables(self) -> list["Job"]:
-        return [*self.inputs, *self.rejects, *([self.gone] if self.gone else [])]
+        return [*self.inputs, *self.rejects, *self.gone]
 
     def before(self) -> list["Job"]:
         return list(dict.fromkeys([*self.tables(), *self.after, *(choice for choice, _ in self.gates)]))
@@ -125,27 +125,34 @@ class Plan:
 
     def _add_gone(self, load: Job) -> None:
         """A merge deletes the keys that were read but filtered out, so the verbs also run with their filters off."""
-        node = load.node
+        node, [kept] = load.node, load.inputs
         assert isinstance(node, Load)
-        # An empty table has nothing to delete, but a key that cannot be followed should fail on the first night.
-        opaque = any(verb.opaque for route in routes(node) for verb in route.verbs)
-        if node.destination.load_mode() != "merge" or not (opaque or self.load_start(node).target.filled):
+        if node.destination.load_mode() != "merge" or not _drops_rows(kept):
             return
+        first = len(self.jobs)
+        key, chain = node.destination.load_key(), [kept]
+        # An empty table has nothing to delete, but a key that cannot be followed should fail on the first night.
+        if self.load_start(node).target.filled or any(job.verb and job.verb.opaque for job in (kept, *kept.upstream())):
+            load.gone.append(self._derived(kept, DroppedKeys(key), self._unfiltered(kept), kept))
+        # One read can hold a row twice, paid and then refunded. The verbs run again on the latest of such rows.
+        while len(chain[0].inputs) == 1 and _drops_rows(chain[0].inputs[0]):
+            chain.insert(0, chain[0].inputs[0])
+        if len(chain[0].inputs) == 1:
+            steps = [(job, job.verb) for job in chain if job.verb and not isinstance(job.verb, Check)]
+            latest = self._derived(chain[0], Superseding(key, tuple(verb for _, verb in steps)), *chain[0].inputs)
+            for job, verb in steps:
+                latest = self._derived(job, verb, latest)
+            if _drops_rows(latest):
+                load.gone.append(self._derived(kept, DroppedKeys(key), self._unfiltered(latest), latest))
+        for job in list(self.jobs.values())[first:]:
+            job.readers = [node]
 
-        def seen(job: Job) -> Job:
-            if not job.verb or not job.verb.is_row_wise():
-                return job
-            inputs = [seen(table) for table in job.inputs]
-            if inputs == job.inputs and not job.verb.drops_rows():
-                return job
-            twin = self._derived(job, job.verb, *inputs)
-            twin.unfiltered = True
-            return twin
-
-        [kept] = load.inputs
-        everything = seen(kept)
-        if everything is not kept:
-            load.gone = self._derived(kept, DroppedKeys(node.destination.load_key()), everything, kept)
+    def _unfiltered(self, job: Job) -> Job:
+        if not job.verb or not _drops_rows(job):
+            return job
+        twin = self._derived(job, job.verb, *map(self._unfiltered, job.inputs))
+        twin.unfiltered = True
+        return twin
 
     def _follow_foreign_keys(self, loads: list[Job]) -> None:
         tables = {job.node.destination.label(): job for job in loads if isinstance(job.node, Load)}
@@ -171,11 +178,17 @@ class Plan:
         for job, reader in readers.items():
             same_process = self.start.options.fused or reader.stage == job.stage
             # A user's function gets a worker of its own, so that two of them run side by side.
-            runs_python = job.declared and hasattr(job.verb, "function")
+            runs_python = not job.unfiltered and hasattr(job.verb, "function")
             job.inline = bool(job.verb) and uses[job] == 1 and same_process and not runs_python
             job.inline &= not job.declared or job.node not in awaited
 
 
-def appends_whole_source(load: Node) -> bool:
-    appends = isinstance(load, Load) and load.destination.load_mode() == "append"
-    return appends and not any(route.extract.is_incremental() for route in routes(load))
+def _drops_rows(job: Job) -> bool:
+    """Whether it, or a verb before it, leaves rows out. One that needs all rows makes a new table."""
+    if not job.verb or isinstance(job.verb, Superseding):
+        return False
+    return (job.verb.drops_rows() or any(map(_drops_rows, job.inputs))) and job.verb.is_row_wise()
+
+
+def appends_whole_source(node: Node) -> bool:
+    return isinstance(node, Load) and mode_of(node) == "append" and is_complete(node)

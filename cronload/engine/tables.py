@@ -7,11 +7,11 @@ from dataclasses import replace
 from cronload.core.contracts import Notes, Rows, VerbContext
 from cronload.core.errors import CronloadError, explain
 from cronload.core.settings import setting
-from cronload.engine.extract import new_stager
+from cronload.engine.extract import new_stager, state_of
 from cronload.engine.manifest import Made, restore, save
 from cronload.engine.plan import Job, Plan
 from cronload.pipeline.graph import routes
-from cronload.transforms.dropped_keys import DroppedKeys
+from cronload.transforms.dropped_keys import DroppedKeys, Superseding
 
 
 class VerbFailed(CronloadError):
@@ -25,12 +25,12 @@ def made(job: Job) -> Made | None:
 
 
 def source_key(job: Job) -> tuple[str, ...]:
-    """The key of the one source that feeds a job, by its columns' names there."""
-    sources = [table for table in (*job.upstream(), job) if table.kind == "extract"]
+    """The key of the one source that feeds a load, by its columns' names there."""
+    sources = [table for table in job.upstream() if table.kind == "extract"]
     read = made(sources[0]) if len(sources) == 1 else None
     if not read:
         return ()
-    route = next(routes(job.readers[0]))
+    route = next(routes(job.node))
     return tuple(route.follow(column)[0] for column in read.traits.key)
 
 
@@ -70,10 +70,14 @@ def _apply(plan: Plan, job: Job, notes: Notes) -> Rows | None:
     job.folder.mkdir(parents=True)
     starts = [plan.load_start(reader) for reader in job.readers]
     known = {k: v for start in starts for k, v in start.cursor.get("functions", {}).get(job.node.name, {}).items()}
-    incremental = any(route.extract.is_incremental() for route in routes(job.node))
+    reads = {table: read for table in job.upstream() if table.kind == "extract" and (read := made(table))}
+    incremental = any(read.partial or state_of(plan, table) is not None for table, read in reads.items())
+    incremental |= plan.start.run.backfill or not job.declared
     context = VerbContext(plan.start.run, notes if job.declared else Notes(), job.folder, known, incremental)
-    if isinstance(verb, DroppedKeys) and not verb.key:
-        verb = DroppedKeys(source_key(job.inputs[1]))
+    if isinstance(verb, DroppedKeys | Superseding) and not verb.key:
+        verb = replace(verb, key=source_key(plan.jobs[job.readers[0].name]))
+    if isinstance(verb, Superseding) and len(cursors := {read.traits.cursor for read in reads.values()}) == 1:
+        verb = replace(verb, cursor=cursors.pop())
     try:
         if all(rows is None for rows in inputs):
             if job.declared:

@@ -44,6 +44,15 @@ def extracts(node: Node) -> list[Extract]:
     return [node] if isinstance(node, Extract) else list(dict.fromkeys(route.extract for route in routes(node)))
 
 
+def is_complete(load: Load) -> bool:
+    """Whether every run gives it all the rows that there are."""
+    return not any(extract.is_incremental() for extract in extracts(load))
+
+
+def mode_of(load: Load) -> str:
+    return "replace" if load.destination.replaces_if_complete() and is_complete(load) else load.destination.load_mode()
+
+
 class Graph:
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline = pipeline
@@ -77,7 +86,7 @@ class Graph:
         words = set(re.findall(r"\w+", node.sql.lower()))
         tables = {n: n.table for n in self.nodes if isinstance(n, Model) and n is not node}
         named = (tables | {load: load.destination.label() for load in self.loads}).items()
-        found = [other for other, table in named if table.rpartition(".")[2].lower() in words]
+        found: list[Node] = [other for other, table in named if table.rpartition(".")[2].lower() in words]
         found = [other for other in found if not _follows(other, node)]
         # Of two models, only the later follows the earlier: a name in SQL may be just a column's.
         found = [n for n in found if isinstance(n, Load) or self.nodes.index(n) < self.nodes.index(node)]

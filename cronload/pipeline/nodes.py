@@ -79,7 +79,7 @@ class Node:
 
 
 def as_nodes(given: object, pipeline: Pipeline) -> list[Node]:
-    nodes = list(given) if isinstance(given, list | tuple) else [given]
+    nodes: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     for node in nodes:
         if not isinstance(node, Node):
             raise CronloadError(

@@ -1,5 +1,6 @@
 """The keys that were read but did not get through the verbs. A merge deletes them, as a full run would lack them."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,8 @@ from cronload.columns.kinds import BOOLEAN
 from cronload.columns.names import find, lookup
 from cronload.core.contracts import Records, Rows, Verb, VerbContext
 from cronload.core.errors import CronloadError
+from cronload.transforms.sql import Sql
+from cronload.transforms.sqltext import quoted
 
 
 @dataclass(frozen=True)
@@ -76,3 +79,31 @@ class DroppedKeys(Verb):
 
     def columns(self, known: list[str] | None) -> list[str] | None:
         return None
+
+
+@dataclass(frozen=True)
+class Superseding(Verb):
+    """The latest row of each key that comes more than once. If the `later` verbs drop that one, the key is deleted."""
+
+    key: tuple[str, ...]  # as it is called after `later`
+    later: tuple[Verb, ...]
+    cursor: str | None = None
+
+    def apply(self, inputs: Sequence[Rows], context: VerbContext) -> Rows:
+        [rows] = inputs
+        final = {functools.reduce(lambda name, verb: verb.renamed(name), self.later, c): c for c in rows.schema.names}
+        found = [lookup(name, final) for name in self.key]
+        if not found or not all(found):  # it is made later, so rows cannot be matched here
+            return Rows(rows.schema, lambda _: iter(()), 0)
+        key = [quoted(final[name]) for name in found if name]
+        cursor = self.cursor and lookup(self.cursor, rows.schema.names)
+        order = f"{quoted(cursor)} desc nulls last, _place desc" if cursor else "_place desc"
+        repeated = f"select {', '.join(key)} from this group by all having count(*) > 1"
+        if not any(map(len, Sql(f"{repeated} limit 1").apply(inputs, context))):
+            return Rows(rows.schema, lambda _: iter(()), 0)
+        same = " and ".join(f"numbered.{name} is not distinct from repeated.{name}" for name in key)
+        return Sql(
+            "select * exclude (_place) from (select *, row_number() over () as _place from this) numbered "
+            f"semi join ({repeated}) repeated on {same} "
+            f"qualify row_number() over (partition by {', '.join(key)} order by {order}) = 1"
+        ).apply(inputs, context)

@@ -54,7 +54,7 @@ class Feed:
                 gone = marks_deletion(batch[marker], kind_of(self.rows.schema.field(marker)))
             self.deletions += gone.true_count
             columns = list(fitted.values())
-            if numbered:  # keys to delete are numbered below all rows, so that a row wins a tie with its key
+            if numbered:  # keys to delete have numbers below zero
                 start = self.count - 2**62 * self.gone
                 numbers = pa.arange(start, start + len(batch))
                 columns += [(field_of(ROW, kinds.INTEGER), numbers), (field_of(GONE, kinds.BOOLEAN), gone)]

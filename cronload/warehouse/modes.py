@@ -114,7 +114,7 @@ class Move:
 
     def copy_straight(self, key: Sequence[Column], unique_index: bool = False) -> bool:
         """Into an empty table, rows whose keys all differ need no second copy. Returns whether these were such."""
-        if self.filled or not self.table.ours or not self.db.has_indexes or (self.gone and self.has_cursor(self.gone)):
+        if self.filled or not self.table.ours or not self.db.has_indexes or (self.gone and self.gone.rows.count != 0):
             return False
         indexes = dict(self.table.indexes)
         try:
@@ -142,13 +142,14 @@ class Move:
             self.build_indexes()
 
     def keep_one_of_each(self, key: Sequence[Column]) -> None:
-        """Of rows with one key, the highest cursor wins, and then the last seen."""
+        """Of rows with one key, one that is gone wins, then the highest cursor, and then the last seen."""
         if self.feed.ascending and not (self.gone and self.gone.count):
             return
         order = f"{ROW} desc"
         if self.cursor:
             name = self.db.quote(self.cursor.name)
             order = f"case when {name} is null then 1 else 0 end, {self.db.sortable(name, self.cursor)} desc, {order}"
+        order = f"case when {ROW} < 0 then 0 else 1 end, {order}" if self.gone else order
         place = f"row_number() over (partition by {self.listed(key)} order by {order})"
         losers = f"select {ROW} from (select {ROW}, {place} as place from {_STAGE}) ranked where place > 1"
         row = self.db.column(ROW, kinds.INTEGER)
@@ -218,6 +219,3 @@ class Move:
 
     def deletions(self) -> int:
         return self.feed.deletions + (self.gone.count if self.gone else 0)
-
-    def has_cursor(self, feed: Feed) -> bool:
-        return self.cursor not in self.key and self.cursor in feed.columns.values()

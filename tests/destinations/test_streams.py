@@ -51,7 +51,7 @@ def test_a_window_is_sent_once_but_its_changes_are_sent():
     for value in "ba":
         assert out.load([first[0], first[1] | {"v": value}], **WINDOW).rows == 1
     assert [row["v"] for row in received] == list("aaba")
-    assert out.load(first, **WINDOW | {"rereads_from": None}).rows == 2, "a read from the beginning sends everything"
+    assert out.load(first, **WINDOW, afresh=True).rows == 2, "a read from the beginning sends everything"
 
 
 def test_the_memory_is_bounded_and_is_spent_on_the_window(monkeypatch):

@@ -45,6 +45,31 @@ def test_a_key_that_a_filter_now_drops_is_deleted(project):
     assert ids(project) == [2]
 
 
+@pytest.mark.parametrize("paid", ["filter(\"status = 'paid'\")", "map(lambda r: r if r['status'] == 'paid' else None)"])
+def test_the_latest_row_of_a_key_decides_even_within_one_read(project, paid):
+    changes = [(1, "paid"), (2, "open"), (3, "paid"), (1, "refunded"), (2, "paid"), (4, "open"), (4, "open")]
+    feed(project, *({"orderId": key, "status": status} for key, status in changes))
+    feed_pipeline(project, f"rows.{paid}.rename(orderId='id'){MERGE}")
+    project.run()
+    assert ids(project) == [2, 3]
+    feed(project, {"orderId": 3, "status": "paid"}, {"orderId": 3, "status": "refunded"})
+    assert project.stages().code == 0
+    assert ids(project) == [2]
+
+
+def test_a_first_read_counts_as_whole_for_masks_and_checks(project):
+    feed(project, {"id": 1, "people": [{"phone": "555"}]})
+    feed_pipeline(project, f"rows.mask('people.phnoe'){MERGE}")
+    assert "phnoe" in project.fails()
+
+
+def test_an_append_that_reads_rows_again_needs_its_cursor_column(project):
+    source = "sources.Python(lambda: [{'id': 1, 'at': 5}], cursor='at', key='id')"
+    feed_pipeline(project, APPEND.replace("rows", "rows.drop('at')"), source=source)
+    feed(project)
+    assert "cursor column 'at'" in project.fails()
+
+
 def test_a_full_refresh_of_an_append_names_the_choice(project):
     feed(project, {"id": 1})
     feed_pipeline(project, APPEND)

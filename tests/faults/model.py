@@ -24,7 +24,7 @@ class Model:
             connection.executemany(sql, rows) if "?" in sql else connection.execute(sql)
 
     def change(self, count):
-        """New rows and updates, some tied and some late. A key changes once between checks, so a run sees each version."""
+        """New rows and updates, some tied or late. A key changes once between checks, so each version is seen."""
         old = [key for key in self.current if key not in self.touched]
         keys = self.chance.sample(old, min(len(old), count // 2))
         keys += range(len(self.current), len(self.current) + count - len(keys))

@@ -36,8 +36,11 @@ print("signing in with", config, rows, file=sys.stderr)
 schema = {{"type": "object", "properties": {{"id": {{"type": "integer"}}}}}}
 if arguments[0] == "spec":
     say(type="SPEC", spec={{"connectionSpecification": {{}}}})
+elif arguments[0] == "check":
+    say(type="CONNECTION_STATUS", connectionStatus=dict(status="FAILED", message=f"Refused {{config['token']}}"))
 elif arguments[0] == "discover":
-    say(type="CATALOG", catalog={{"streams": [dict(name="s", json_schema=schema, supported_sync_modes=["full_refresh"])]}})
+    stream = dict(name="s", json_schema=schema, supported_sync_modes=["full_refresh"])
+    say(type="CATALOG", catalog={{"streams": [stream]}})
 elif "--discover" in arguments:
     say(streams=[dict(stream="s", tap_stream_id="s", schema=schema, metadata=[])])
 else:
@@ -52,7 +55,7 @@ FAILURES = {
     "unique": ".check(unique='email')",
     "cast": ".cast(email='integer')",
     "sql": ".sql('select *, email::integer as n from this')",
-    "sql_error": ".sql('select *, error(email) as n from this')",
+    "sql_error": ".sql('select *, error(email)::integer as n from this')",
     "sql_json": ".sql('select *, json(note) as n from this')",
     "sql_time": ".sql(\"select *, strptime(note, '%Y') as n from this\")",
     "map": ".map(lambda row: int(row['email']))",
@@ -77,9 +80,9 @@ def forms(marker):
 
 
 def leaks(places, *markers):
-    return [
-        (name, marker) for name, text in places.items() for marker in markers if any(f in text for f in forms(marker))
-    ]
+    wanted = [form for marker in markers for form in forms(marker)]
+    lines = ((name, line) for name, text in places.items() for line in text.splitlines())
+    return [(name, line) for name, line in lines if any(form in line for form in wanted)]
 
 
 def api(request):
@@ -160,7 +163,7 @@ def write_pipelines(project, good, bad):
     succeed.append(write("good_files", verbs=SAFE, destination="Files('lake', format='jsonl', commit=True)"))
     succeed.append(write("good_github", "GitHub('acme/widgets', 'commits')", ".scrub_emails().rename(sha='id')"))
     fail = [write(f"bad_{number}", source, SAFE) for number, source in enumerate(bad)]
-    fail += [write(f"bad_{name}", verbs=verbs + SAFE) for name, verbs in FAILURES.items()]
+    fail += [write(f"bad_{name}", "Files('inputs/rows.jsonl')", verbs + SAFE) for name, verbs in FAILURES.items()]
     fail += [write(f"bad_table_{name}", verbs=SAFE) for name in TABLES]
     fail.append(write("bad_callback", verbs=SAFE, destination="Callback(lambda rows: float(str(rows)))"))
     fail.append(write("bad_logstash", verbs=SAFE, destination="Logstash(secret('FILE_URL').within('{}/echo/400'))"))

@@ -32,13 +32,17 @@ _API = "https://api.github.example"  # inside rows only; links that are followed
 def user(login):
     url, number = f"{_API}/users/{login}", int(_digest(login)[:6], 16)
     return {
-        "login": login, "id": number, "node_id": f"U_{_digest(login)[:18]}", "gravatar_id": "", "url": url,
-
-            "avatar_url": f"https://avatars.github.example/u/{number}?v=4",
-            "html_url": f"https://github.example/{login}"
-        ,
+        "login": login,
+        "id": number,
+        "node_id": f"U_{_digest(login)[:18]}",
+        "gravatar_id": "",
+        "url": url,
+        "avatar_url": f"https://avatars.github.example/u/{number}?v=4",
+        "html_url": f"https://github.example/{login}",
         **{f"{name}_url": f"{url}/{name}" for name in [*_USER_LINKS, "received_events"]},
-        "type": "User", "user_view_type": "public", "site_admin": False,
+        "type": "User",
+        "user_view_type": "public",
+        "site_admin": False,
     }
 
 
@@ -73,14 +77,22 @@ class Repository:
         verification["signature"] = SIGNATURE.format(base64.b64encode((signed + sha * 6).encode()).decode())
         verification["payload"] = f"tree {tree}\nauthor {signed}\ncommitter {signed}\n\n{message}"
         self.objects[sha] = {
-            "sha": sha, "node_id": f"C_{tree}",
+            "sha": sha,
+            "node_id": f"C_{tree}",
             "commit": {
-                "author": person, "committer": dict(person), "message": message,
+                "author": person,
+                "committer": dict(person),
+                "message": message,
                 "tree": {"sha": tree, "url": f"{api}/git/trees/{tree}"},
-                "url": f"{api}/git/commits/{sha}", "comment_count": 0, "verification": verification,
+                "url": f"{api}/git/commits/{sha}",
+                "comment_count": 0,
+                "verification": verification,
             },
-            "url": f"{api}/commits/{sha}", "html_url": f"{web}/{sha}",
-            "comments_url": f"{api}/commits/{sha}/comments", "author": user(author), "committer": user(author),
+            "url": f"{api}/commits/{sha}",
+            "html_url": f"{web}/{sha}",
+            "comments_url": f"{api}/commits/{sha}/comments",
+            "author": user(author),
+            "committer": user(author),
             "parents": [{"sha": p, "url": f"{api}/commits/{p}", "html_url": f"{web}/{p}"} for p in parents],
         }
         if push:
@@ -123,9 +135,18 @@ class Repository:
         """Open an issue and return its number."""
         number, now = max(self.issues, default=0) + 1, self.tick()
         self.issues[number] = {
-            "id": self.id * 10**6 + number, "number": number, "title": title, "state": "open", "user": user("ada"),
-            "body": f"Write to ada@{ADDRESS_DOMAIN}", "labels": [{"name": "bug"}], "milestone": None,
-            "created_at": now, "updated_at": now, "closed_at": None, **fields,
+            "id": self.id * 10**6 + number,
+            "number": number,
+            "title": title,
+            "state": "open",
+            "user": user("ada"),
+            "body": f"Write to ada@{ADDRESS_DOMAIN}",
+            "labels": [{"name": "bug"}],
+            "milestone": None,
+            "created_at": now,
+            "updated_at": now,
+            "closed_at": None,
+            **fields,
         }
         return number
 

@@ -74,7 +74,8 @@ def test_deletes_by_marker_by_filter_and_by_absence(warehouse):
     warehouse.load(marked, "merge", key="id", deleted="gone")
     assert warehouse.load([{"id": 1, "gone": True}], "merge", key="id", deleted="gone").deleted == 1
     assert warehouse.load([], "merge", key="id", gone=rows([{"id": 2}])).deleted == 1
-    warehouse.load([{"id": 4, "gone": False}], "merge", key="id", gone=rows([{"id": 3}, {"id": 4}, {"id": None}]))
+    again = [{"id": 3, "gone": False}, {"id": 4, "gone": False}]
+    warehouse.load(again, "merge", key="id", gone=rows([{"id": 3}, {"id": None}]))
     assert warehouse.rows("id") == [(4,), (5,)]
     warehouse.load([{"id": 5}], "merge", key="id", delete_missing=True)
     assert warehouse.rows("id") == [(4,), (5,)], "the read was not complete"

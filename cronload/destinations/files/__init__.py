@@ -81,6 +81,9 @@ class Files(Destination):
     def load_mode(self) -> str:
         return self.mode or ("replace" if self._extension else "append")
 
+    def replaces_if_complete(self) -> bool:
+        return self.mode is None
+
     def lane(self) -> str:
         return f"files {self.label()}"
 

@@ -168,7 +168,8 @@ class Session:
 
     def failure(self, *, saw_rows: bool) -> CronloadError:
         """For a command that failed and did not say why in the protocol's way."""
-        ending = f"was killed by signal {-self.code}" if (self.code or 0) < 0 else f"ended with exit code {self.code}"
+        code = self.code or 0
+        ending = f"was killed by signal {-code}" if code < 0 else f"ended with exit code {code}"
         last = self.log.strip().rpartition("\n")[2]
         if not saw_rows and last:
             return CronloadError(f"The connector {ending}: {public(last)}", private=redact(self.log))

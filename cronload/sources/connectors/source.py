@@ -64,7 +64,7 @@ class Connector(Source):
         raise NotImplementedError
 
     def secrets(self) -> list[str]:
-        return self.file.secrets()
+        return [*self.file.secrets(), "STATE_KEY"]  # in case the connector rotates a credential
 
     def is_incremental(self) -> bool:
         return True

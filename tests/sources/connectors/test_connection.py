@@ -31,7 +31,7 @@ def test_the_config_gets_its_secrets_and_the_specs_types(stub, monkeypatch):
     stub.configure(
         '{port: "${PORT}", keys: ["k ${KEY}", "$${KEPT}"], ssl: yes, account: 12, at: 2030-01-01, in: NO, z: 010}'
     )
-    assert stub.source().secrets() == ["PORT", "KEY"]
+    assert stub.source().secrets() == ["PORT", "KEY", "STATE_KEY"]
     read(stub.source())
     [call] = stub.calls()
     assert call["config"] == {
