@@ -127,7 +127,7 @@ class Plan:
         """A merge deletes the keys that were read but filtered out, so the verbs also run with their filters off."""
         node, [kept] = load.node, load.inputs
         assert isinstance(node, Load)
-        if node.destination.load_mode() != "merge" or not _drops_rows(kept):
+        if node.destination.load_mode() not in ("merge", "history") or not _drops_rows(kept):
             return
         first = len(self.jobs)
         key, chain = node.destination.load_key(), [kept]
