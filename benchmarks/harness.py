@@ -18,6 +18,7 @@ from tests.support.servers import ROOT, postgres_server
 
 WORK = ROOT / "benchmarks/.work"
 PEERS = ROOT / "benchmarks/peers"
+LONG_RUN = 20  # seconds; a side that takes longer is timed once, since a cold cache hardly shows in it
 CASES: dict[str, Callable[["Bench"], None]] = {}
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -46,6 +47,7 @@ class Side:
     def run(self, watch_memory: bool = False) -> tuple[float, int]:
         """Seconds, and with `watch_memory` the peak MB of all its processes together (which slows it)."""
         self.before()
+        os.sync()  # so that no side pays for writing out what the one before it left in memory
         env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LANG": "C.UTF-8"}
         env |= {"DLT_DATA_DIR": str(self.folder / ".dlt")} | NO_TELEMETRY | self.env
         peak, log, started = 0, WORK / f"{os.getpid()}.log", time.perf_counter()
@@ -54,7 +56,7 @@ class Side:
                 process = subprocess.Popen(list(map(str, command)), cwd=self.folder, env=env, stdout=out, stderr=out)
                 while watch_memory and process.poll() is None:
                     peak = max(peak, megabytes(process.pid))
-                    time.sleep(0.02)
+                    time.sleep(min(0.2, 0.02 + (time.perf_counter() - started) / 100))
                 if process.wait():
                     sys.exit(f"{self.name} failed:\n{log.read_text()[-3000:]}")
         return time.perf_counter() - started, peak
@@ -123,14 +125,17 @@ class Bench:
     def race(self, title: str, ours: Side, *others: Side, target: float | None = None) -> dict[str, tuple[float, int]]:
         """Print each side's median time and peak memory, and its time as a multiple of ours."""
         sides = [ours, *others]
-        peaks, results = [], []
-        for side in sides:  # this first round also warms every cache
-            peaks.append(side.run(watch_memory=True)[1])
+        first, results = [], []
+        for side in sides:  # this round also warms every cache
+            first.append(side.run(watch_memory=True))
             results += [(side.name, side.loaded())] if side.loaded else []
         if any(result != results[0][1] for _, result in results):
             sys.exit(f"{title}: the sides loaded different rows: {results}")
-        rounds = [[side.run()[0] for side in sides] for _ in range(self.repeats)]
-        times = [statistics.median(column) for column in zip(*rounds, strict=True)]
+        rounds = [
+            [once if once > LONG_RUN else side.run()[0] for side, (once, _) in zip(sides, first, strict=True)]
+            for _ in range(self.repeats)
+        ]
+        times, peaks = [statistics.median(column) for column in zip(*rounds, strict=True)], [peak for _, peak in first]
         print(f"\n{title}" + (f" (target {target:g}x)" if target else ""))
         for side, seconds, peak in zip(sides, times, peaks, strict=True):
             print(f"  {side.name:<32}{seconds:8.2f} s {peak:6} MB {seconds / times[0]:7.2f}x", flush=True)

@@ -68,7 +68,7 @@ def _into_postgres(bench: Bench, side: Side, summary: str, *, filled: bool = Fal
 
     def before() -> None:
         shutil.rmtree(side.folder / "state", ignore_errors=True)
-        query(url, "checkpoint" if filled else EMPTY)
+        query(url, "checkpoint" if filled else f"{EMPTY}; checkpoint")
 
     return replace(side, before=before, loaded=lambda: query(url, summary))
 

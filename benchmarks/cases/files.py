@@ -22,7 +22,7 @@ def _into(side: Side, url: str, summary: str, filled: bool) -> Side:
     def loaded() -> list[int]:
         return [round(100 * value) for value in query(url, summary.format("orders"))[0]]
 
-    return replace(side, before=side.before if filled else empty, loaded=loaded)
+    return replace(side, before=lambda: (filled or empty(), query(url, "checkpoint")), loaded=loaded)
 
 
 def _ours(bench: Bench, path: object, verbs="", summary=orders.SUMMARY, filled=False, copy=False, **options) -> Side:

@@ -1,5 +1,6 @@
 """The `cronload` command. Each subcommand's module is imported only when it is used."""
 
+import gc
 import importlib
 import sys
 
@@ -45,3 +46,5 @@ def main(*command: str) -> None:
         if cause.private and not logs_may_be_public():
             click.echo(f"Shown here only: {plain(cause.private)}", err=True)
         sys.exit(1)
+    finally:
+        gc.freeze()  # the process is ending, so a last search for garbage would be time lost

@@ -1,5 +1,6 @@
 """How each kind of column is held in Arrow."""
 
+import functools
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -36,10 +37,12 @@ def type_of(kind: Kind) -> pa.DataType:
     return _TYPES.get(kind.name, pa.string())
 
 
+@functools.lru_cache(maxsize=4096)
 def field_of(name: str, kind: Kind) -> pa.Field:
     return tagged(name, kind.name) if kind.name in _TAGGED_TEXT else pa.field(name, type_of(kind))
 
 
+@functools.lru_cache(maxsize=4096)
 def tagged(name: str, tag: str) -> pa.Field:
     return pa.field(name, pa.string(), metadata={_TAG: tag})
 

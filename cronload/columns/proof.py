@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cronload.columns import kinds, readings
-from cronload.columns.arrow import CELL, DIGITS, STRING, field_of, kind_of, tag_of
+from cronload.columns.arrow import CELL, DIGITS, STRING, field_of, kind_of, tag_of, type_of
 from cronload.columns.convert import holds, matches, measure
 from cronload.columns.kinds import Kind, widen
 from cronload.columns.readings import COMMA, PLAIN, POINT, Reading, Spelling, contains
@@ -17,6 +17,12 @@ from cronload.columns.readings import COMMA, PLAIN, POINT, Reading, Spelling, co
 _NULL_WORDS = r"(?i:n/?a|#n/a|null|none|nil|nan|-+|\\N)"
 _RIVALS = {".": ",", ",": ".", "day-first": "month-first", "month-first": "day-first"}
 _WHICH_MARK = "its numbers could have a decimal point or a decimal comma. Set decimal='.' or decimal=','"
+_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_OWN_SHAPES = {
+    b"0000-00-00": kinds.DATE,
+    b"0000-00-00T00:00:00": kinds.TIMESTAMP,
+    b"0000-00-00T00:00:00Z": kinds.TIMESTAMPTZ,
+}
 _FLOAT_DIGITS = 15  # a float holds any number with this many digits
 
 
@@ -51,6 +57,8 @@ class Evidence:
                 self.spelling = spelling
             if tag == CELL and (whole := self._plain_integers(array)) is not None:
                 return field_of(column.name, kinds.INTEGER), whole
+            if (times := self._plain_times(array)) is not None:
+                return pa.field(column.name, times.type), times
             self._see_text((tidy(array) if tag == CELL else array).drop_null(), tag == CELL)
         return column, array
 
@@ -75,6 +83,22 @@ class Evidence:
         self._see_typed(kinds.INTEGER, whole)
         return whole
 
+    def _plain_times(self, text: pa.Array) -> pa.Array | None:
+        """So can dates and times that are written just as we write them."""
+        values = text.drop_null()
+        first = "" if self.spelling.date_format else values[0].as_py()[:40]
+        kind = _OWN_SHAPES.get(first.encode().translate(_ZEROS))
+        fitting = [reading for reading in self.fitting or () if kind and re.fullmatch(reading.pattern, first)]
+        if not kind or not fitting or fitting[0].family != "iso" or not _has_one_shape(values):
+            return None
+        try:
+            times = text.cast(type_of(kind))
+        except pa.ArrowInvalid:
+            return None
+        self.fitting = fitting
+        self._see_typed(kind, times)
+        return times
+
     def _see_text(self, text: pa.Array, cells: bool) -> None:
         fitting = self._narrow(text)
         if not fitting and cells and holds(text, _NULL_WORDS):
@@ -92,7 +116,8 @@ class Evidence:
         fitting = [reading for reading in fitting if re.fullmatch(reading.pattern, first, re.ASCII)]
         if not fitting:
             return []
-        lines = _as_lines(text)
+        alike = fitting[0].family == "iso" and _has_one_shape(text)
+        lines = functools.cache(lambda: _as_lines(text))
         proved: list[Reading] = []
         for reading in fitting:
             implied = (reading is POINT and PLAIN in proved and _also_grouped(text)) or (
@@ -100,7 +125,7 @@ class Evidence:
             )
             # Dates that are valid as ISO 8601 need not be parsed again to be valid in a looser spelling.
             valid = reading.family == "year-first" and any(other.family == "iso" for other in proved)
-            if implied or (lines is not None and _all_match(lines, reading) and (valid or self._parses(reading, text))):
+            if implied or ((alike or _all_match(lines(), reading)) and (valid or self._parses(reading, text))):
                 proved.append(reading)
         if proved and proved[0].family == "iso":
             self.zero_dates += pc.starts_with(text, "0000").true_count
@@ -206,9 +231,19 @@ def _also_grouped(numbers: pa.Array) -> bool:
     return not contains(numbers, b"e", b"E") and not any(pc.starts_with(numbers, s).true_count for s in (".", "-."))
 
 
-def _all_match(lines: pa.Array, reading: Reading) -> bool:
+def _has_one_shape(times: pa.Array) -> bool:
+    """Whether all differ from the first in their digits alone, and none is a zero date. It is faster than a pattern."""
+    shape, ends = times[0].as_py().encode().translate(_ZEROS), pc.min_max(pc.binary_length(times)).as_py()
+    return (
+        ends["min"] == ends["max"]
+        and readings.bytes_of(times).translate(_ZEROS) == shape * len(times)
+        and not pc.starts_with(times, "0").true_count
+    )
+
+
+def _all_match(lines: pa.Array | None, reading: Reading) -> bool:
     unnamed = re.sub(r"\?P<\w>", "?:", reading.pattern)
-    return bool(matches(lines, f"(?:(?:{unnamed})\n)*")[0].as_py())
+    return lines is not None and bool(matches(lines, f"(?:(?:{unnamed})\n)*")[0].as_py())
 
 
 def _as_lines(text: pa.Array) -> pa.Array | None:

@@ -62,13 +62,18 @@ _DATES = {
 }
 
 
-def contains(text: pa.Array, *pieces: bytes) -> bool:
-    """Like `holds` it may say yes wrongly, but for fixed pieces it is many times faster."""
+def bytes_of(text: pa.Array) -> bytes:
+    """All values, end to end."""
     _, offsets, data = text.buffers()
     if data is None or not len(text):
-        return False
+        return b""
     bounds = memoryview(offsets).cast("i")
-    whole = data[bounds[text.offset] : bounds[text.offset + len(text)]].to_pybytes()
+    return bytes(data[bounds[text.offset] : bounds[text.offset + len(text)]])
+
+
+def contains(text: pa.Array, *pieces: bytes) -> bool:
+    """Like `holds` it may say yes wrongly, but for fixed pieces it is many times faster."""
+    whole = bytes_of(text)
     return any(piece in whole for piece in pieces)
 
 

@@ -59,7 +59,9 @@ class Stager:
         self.described: Mapping[str, str] = {}
         self.count = 0
         self._waiting: list[dict[str, Any]] = []
-        self._enough = 500
+        self._enough, self._piece_bytes = 500, 2**19
+        self._shredded: list[pa.RecordBatch] = []
+        self._shredded_bytes = 0
         self._parts = 0
         self._schema: pa.Schema | None = None
         self._writer: Any = None
@@ -72,7 +74,7 @@ class Stager:
         if isinstance(records, list):
             self._waiting += records
             if len(self._waiting) >= self._enough:
-                self._flush()
+                self._shred()
             return
         self._flush()
         batches = records.to_batches() if isinstance(records, pa.Table) else [records]
@@ -84,16 +86,34 @@ class Stager:
             for start in range(0, max(len(batch), 1), step):
                 self._write(standardize(batch.slice(start, step)), spelling)
 
-    def _flush(self) -> None:
+    def _shred(self) -> None:
+        """Dicts become Arrow a few at a time, while they are still in the processor's cache, and are then joined."""
         waiting, self._waiting, start = self._waiting, [], 0
         while start < len(waiting):
-            # A short tail rides along, so that batches stay large.
-            size = self._enough if len(waiting) - start >= 2 * self._enough else len(waiting)
+            size = (
+                self._enough if len(waiting) - start >= 2 * self._enough else len(waiting)
+            )  # a short tail rides along
             batch = self.shredder.batch(waiting[start : start + size])
             start += size
-            self._write(batch, Spelling())
-            # Dicts take about ten times the room of their Arrow form.
-            self._enough = max(1, min(20_000, len(batch) * BATCH_BYTES // 2 // max(batch.nbytes, 1)))
+            if self._shredded and not batch.schema.equals(self._shredded[0].schema, check_metadata=True):
+                # Rows whose fields vary cannot be joined, and each batch has a fixed cost from here on.
+                self._piece_bytes = min(2 * self._piece_bytes, BATCH_BYTES // 2)
+                self._write_shredded()
+            self._shredded.append(batch)
+            nbytes = batch.get_total_buffer_size() + len(batch)
+            self._shredded_bytes += nbytes
+            self._enough = max(1, min(20_000, len(batch) * self._piece_bytes // nbytes))
+            if self._shredded_bytes >= BATCH_BYTES // 2:
+                self._write_shredded()
+
+    def _write_shredded(self) -> None:
+        pieces, self._shredded, self._shredded_bytes = self._shredded, [], 0
+        if pieces:
+            self._write(pa.concat_batches(pieces), Spelling())
+
+    def _flush(self) -> None:
+        self._shred()
+        self._write_shredded()
 
     def _write(self, batch: pa.RecordBatch, spelling: Spelling) -> None:
         columns = []

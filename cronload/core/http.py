@@ -9,8 +9,6 @@ import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from email.utils import mktime_tz, parsedate_tz
-from http.client import responses
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urljoin, urlsplit
 
@@ -63,6 +61,8 @@ def asked_wait(reply: Reply) -> float:
     header = reply.headers.get("Retry-After", "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header):
         return float(header)
+    from email.utils import mktime_tz, parsedate_tz
+
     date = parsedate_tz(header)
     try:
         return mktime_tz(date) - time.time() if date else 0
@@ -239,6 +239,8 @@ def _connections(origin: str, process: int) -> "tuple[requests.adapters.HTTPAdap
 
 
 def _refusal(what: str, reply: Reply) -> HttpError:
+    from http.client import responses
+
     error = HttpError(
         f"{what} answered {reply.status} {responses.get(reply.status, '')}".strip() + ".",
         _ADVICE.get(reply.status, "Check the request." if reply.status < 500 else "The fault is on its side."),

@@ -132,17 +132,24 @@ def _serve(pipe: Connection) -> None:
     os.setsid()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
+    gc.freeze()  # searching what was forked would copy its pages
     gc.set_threshold(200_000, 50, 100)  # a batch is a million short-lived dicts with no cycles
-    lock, flushed = threading.Lock(), threading.Event()
+    lock, flushed, told = threading.Lock(), threading.Event(), 0.0
 
     def send(message: object) -> None:
         with lock:
             pipe.send(message)
 
+    def progress(rows: int) -> None:
+        nonlocal told
+        if time.monotonic() > told + 0.1:
+            told = time.monotonic()
+            send(rows)
+
     threading.Thread(target=_die_with_parent, daemon=True).start()
     output = _capture_output(send, flushed)
     while True:
-        result = work(pipe.recv(), send)
+        result = work(pipe.recv(), progress)
         for stream in (sys.stdout, sys.stderr):
             stream.flush()
         os.write(output, _END_OF_JOB)

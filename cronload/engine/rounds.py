@@ -5,11 +5,12 @@ import os
 import shutil
 import time
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from cronload.core.errors import explain
+from cronload.core.errors import CronloadError, explain
 from cronload.core.outcomes import RunOutcome, TaskOutcome
 from cronload.core.plugins import registered
 from cronload.core.secrets import redact
@@ -24,6 +25,7 @@ from cronload.engine.work import Order
 from cronload.pipeline.checks import Problem
 from cronload.pipeline.discover import Found
 from cronload.pipeline.schedule import Interval
+from cronload.warehouse.connect import connect
 
 
 @dataclass
@@ -65,6 +67,8 @@ class Engine:
                 continue
             if one.path and not options.preview and is_remembered(one.pipeline):
                 this.remembered.add(one.name)
+                with suppress(CronloadError), connect():
+                    pass  # this only imports the driver: once, before the workers are forked
             if one.problems or not one.pipeline:
                 this.refuse(one.name, one.problems)
                 continue

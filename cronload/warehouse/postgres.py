@@ -213,7 +213,10 @@ class Postgres(Db):
         self.execute(f"create temporary table {name} ({self.definitions(columns)}) with ({_WHOLE_ROWS}) on commit drop")
 
     def prepare_to_join(self, name: str, key: Sequence[Column]) -> None:
-        self.execute(f"analyze {name} ({self.listed(column.name for column in key)})")
+        # The planner needs only a rough idea, and the usual sample takes ten times as long.
+        self.execute(
+            f"set local default_statistics_target = 10; analyze {name} ({self.listed(column.name for column in key)})"
+        )
 
     def publish(self, table: Table, select: str, view: bool) -> None:
         if not table.exists:
