@@ -32,7 +32,7 @@ def imported_folders(path):
         yield from (name.split(".")[1] for name in names if name.startswith("cronload."))
 
 
-@pytest.mark.parametrize("folder", MAY_IMPORT)
+@pytest.mark.parametrize("folder", sorted(MAY_IMPORT))
 def test_imports_run_one_way(folder):
     files = list((ROOT / "cronload" / folder).rglob("*.py"))
     allowed = MAY_IMPORT[folder] | {folder}

@@ -16,7 +16,7 @@ STATE = (
 
 @case
 def airbyte(bench: Bench) -> None:
-    count = bench.rows(500_000)
+    count = bench.rows(100_000)
     rows = orders.file(bench, "jsonl", count)
 
     def record(path: Path) -> None:
