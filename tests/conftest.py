@@ -20,6 +20,11 @@ def pytest_runtest_makereport():
     return report
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Packed bytes hold the time at which they were made, and parallel workers must agree on a test's name."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def own_machine(monkeypatch):
     """Code that runs inside the test's process sees neither a hosted runner nor the developer's database."""

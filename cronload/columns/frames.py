@@ -52,8 +52,12 @@ def with_index(frame: Any) -> Any:
     return frame.reset_index(levels) if levels and len(frame) + any(index.names) else frame
 
 
+def name_of(label: object) -> str:
+    return "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
+
+
 def _columns(label: object, series: Any, notes: Notes) -> Iterator[Column]:
-    name = "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
+    name = name_of(label)
     if series.dtype.name == "category" and series.cat.categories.dtype.name.startswith(_SPELLED):
         series = series.cat.rename_categories(str)
     elif series.dtype.name.startswith(_SPELLED):

@@ -221,6 +221,7 @@ class Target:
     filled: bool = False
     text_columns: tuple[str, ...] = ()  # declared as text by someone else, so their values must stay as written
     parents: tuple[str, ...] = ()  # labels of the destinations that its foreign keys point to
+    json_columns: tuple[str, ...] = ()  # declared as JSON by someone else, so an object goes into one whole
 
 
 class Writer:

@@ -93,6 +93,7 @@ def only(names: Iterable[str]) -> Iterator[None]:
     """Inside, the environment is a minimal one plus these secrets. A worker runs one job at a time."""
     declared = {name: Secret(name).reveal() for name in names} | minimal_environment()
     before = dict(os.environ)
+    redact("")  # learns the built-in secrets while they can still be seen
     os.environ.clear()
     os.environ.update(declared)
     try:

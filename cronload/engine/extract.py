@@ -98,7 +98,9 @@ def new_stager(plan: Plan, job: Job, notes: Notes) -> "Stager":
         if route.extract is job.node
     ]
     as_text = set.intersection(*wanted) if wanted else set()
-    return Stager(job.folder / "table", notes, known, dict.fromkeys(as_text, "text") | dict(job.node.types))
+    stager = Stager(job.folder / "table", notes, known, dict.fromkeys(as_text, "text") | dict(job.node.types))
+    stager.shredder.whole |= set.intersection(*({*plan.load_start(r).target.json_columns} for r in job.readers))
+    return stager
 
 
 def _wanted_as_text(route: Route, text_in_target: tuple[str, ...]) -> set[str]:

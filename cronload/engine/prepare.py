@@ -50,10 +50,9 @@ def _intervals(pipeline: Pipeline, options: Options, now: datetime, remembered: 
         now = options.at if options.at.tzinfo else options.at.replace(tzinfo=schedule.zone)
     if remembered and (schedule.cron or not options.follow):
         with connect() as db:
-            last = history.last_completed(db).get(pipeline.name)
+            last = history.last_completed(db, now).get(pipeline.name)
     if options.scheduled:
         return schedule.due(now, last)
-    last = last if last and last < now else None
     return (schedule.due(now, last) if schedule.catch_up else []) or [schedule.current(now, last)]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cronload.columns import kinds
+from cronload.columns import frames, kinds
 from cronload.columns.arrow import batch_of, kind_of, tag_of
 from cronload.columns.records import Column, Shredder, as_values
 from cronload.core import exact_json
@@ -134,11 +134,10 @@ def as_frame(function: Function, rows: Rows, context: VerbContext) -> Iterator[R
         return
     if not isinstance(result, pandas.DataFrame):
         raise CronloadError(f"The function gave {shape(result)}.", "Return a DataFrame, or None.")
-    if named := [name for name in result.index.names if name is not None and name not in result.columns]:
-        result = result.reset_index(named)  # the keys of a groupby
+    result = frames.with_index(result)  # such as the keys of a groupby
     shredder, columns = _shredder(context), list[Column]()
     for label, series in result.items():
-        name = "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
+        name = frames.name_of(label)
         if name in frame and series.equals(frame[name]):
             columns.append((table.schema.field(name), table[name].combine_chunks()))
         elif series.dtype == object:

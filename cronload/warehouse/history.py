@@ -88,9 +88,14 @@ def record(db: Db, outcome: RunOutcome) -> None:
         db.execute(f"insert into {table} ({', '.join(_COLUMNS)}) values ({', '.join('?' * len(row))})", row)
 
 
-def last_completed(db: Db) -> dict[str, datetime]:
-    """For each pipeline, the latest scheduled time that a run has dealt with in full."""
-    rows = _select(db, f"select pipeline, max(scheduled_utc) from {{runs}} where {_COMPLETED} group by pipeline")
+def last_completed(db: Db, now: datetime | None = None) -> dict[str, datetime]:
+    """For each pipeline, the latest scheduled time that a run has dealt with in full.
+
+    One that is after `now` does not count: a run with `--at` in the future must not silence the schedule until then.
+    """
+    past = f"{_COMPLETED} and scheduled_utc <= ?"
+    until = stored(now or datetime(9999, 1, 1, tzinfo=UTC))
+    rows = _select(db, f"select pipeline, max(scheduled_utc) from {{runs}} where {past} group by pipeline", until)
     return {pipeline: restored(time) for pipeline, time in rows}
 
 

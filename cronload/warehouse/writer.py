@@ -40,8 +40,9 @@ class TableWriter(Writer):
 
     def target(self) -> Target:
         table = self.db.describe(self.options.table)
-        text = () if table.ours else tuple(c.name for c in table.columns.values() if c.kind == kinds.TEXT)
-        return Target(table.exists, self.db.is_filled(table), text, table.parents)
+        declared = [] if table.ours else table.columns.values()
+        text, json = (tuple(c.name for c in declared if c.kind == kind) for kind in (kinds.TEXT, kinds.JSON))
+        return Target(table.exists, self.db.is_filled(table), text, table.parents, json)
 
     def write(self, batches: Rows) -> Written:
         from cronload.warehouse.loading import Loading

@@ -195,6 +195,14 @@ def test_a_key_that_scrubbing_would_collapse_is_refused(project):
     assert "the same key" in project.fails()
 
 
+def test_a_table_that_the_user_made_gets_text_as_written_and_objects_whole(pg_project):
+    pg_project.query("create table t (id bigint primary key, price text, meta jsonb)")
+    feed(pg_project, {"id": 1, "price": 2.5, "meta": {"a": {"b": 1}}}, {"id": 2, "price": 1.25})
+    feed_pipeline(pg_project, f"rows{MERGE}")
+    pg_project.run()
+    assert pg_project.query("select * from t order by id") == [(1, "2.5", {"a": {"b": 1}}), (2, "1.25", None)]
+
+
 def test_loads_follow_foreign_keys(pg_project):
     pg_project.query("create table parent (id bigint primary key); create table child (id bigint references parent)")
     feed(pg_project, {"id": 1})

@@ -84,6 +84,7 @@ def test_the_stored_history_decides_what_is_due(project, how, catch_up, expected
         arguments = ("--scheduled", "--at", at)
         return intervals(project.stages(*arguments).output if how == "stages" else project.run(*arguments))
 
+    project.run("--at", "2099-01-01")
     assert event("2020-01-05T22:00") == ["04-05"]
     assert event("2020-01-05T22:01") == []
     assert event("2020-01-08T03:00") == expected

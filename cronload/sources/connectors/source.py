@@ -102,7 +102,7 @@ class Connector(Source):
             yield from self._deliver(own, events)
 
     def _session(self, folder: Path, context: ReadContext | None) -> Session:
-        for name in self.secrets():  # a missing one is better found before the install than after it
+        for name in self.file.secrets():  # a missing one is better found before the install than after it
             Secret(name).reveal()
         files = folder / "files"
         files.mkdir(parents=True, exist_ok=True)
