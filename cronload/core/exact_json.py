@@ -39,7 +39,10 @@ def decode(data: bytes, count: Callable[[str, int], None] | None = None, *, line
 
 
 def encode(value: object) -> bytes:
-    return _encoder.encode(value)
+    try:
+        return _encoder.encode(value)
+    except RecursionError:
+        raise CronloadError("A value is nested too deeply to store, or holds itself.") from None
 
 
 def _plain(value: Any) -> object:

@@ -5,9 +5,12 @@ import itertools
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from cronload import destinations
+from cronload.core.errors import CronloadError
 from cronload.core.outcomes import TaskOutcome
 from cronload.core.settings import seconds, setting
 from cronload.engine.executors import Executor, failure
@@ -201,4 +204,7 @@ class Scheduler:
 def _lane(job: Job) -> str | None:
     if job.kind in ("load", "settle") and isinstance(job.node, Load):
         return job.node.destination.lane()
-    return "models" if isinstance(job.node, Model) else None
+    if isinstance(job.node, Model):  # in a database that is one file, models take turns with the loads
+        with suppress(CronloadError):  # the model's own try will say what is wrong with its URL
+            return destinations.Database("models", mode="replace", url=job.node.url).lane()
+    return None
