@@ -47,7 +47,8 @@ class MariaDB:
 def mariadb_server(settings="--innodb-flush-log-at-trx-commit=0 --default-time-zone=+13:00"):
     """The default zone is far from UTC, so that a test notices a zone that was invented or dropped."""
     with data_folder() as folder:
-        common = ["--no-defaults", f"--datadir={folder / 'data'}", "--innodb-log-file-size=32M"]
+        # A server that starts deletes the temporary tables in its tmpdir, also those of another server.
+        common = ["--no-defaults", f"--datadir={folder / 'data'}", f"--tmpdir={folder}", "--innodb-log-file-size=32M"]
         install = [program("mariadb-install-db"), *common, "--skip-test-db"]
         subprocess.run(install, check=True, capture_output=True, **unprivileged())
         (folder / "users.sql").write_text(
