@@ -86,6 +86,6 @@ def test_real_airflow(pg_project, expected, tmp_path):
 
 def test_dbt_after_a_load(pg_project):
     shutil.copytree(ROOT / "examples", pg_project.folder / "examples")
-    dbt = environment("dbt", "dbt-postgres", "dbt-core<2").parent
+    dbt = environment("dbt", "dbt-postgres", "dbt-core==1.10.*").parent  # 1.12 downloads a program as it installs
     pg_project.run("examples/dbt_after_load.py", PATH=f"{dbt}{os.pathsep}{os.environ['PATH']}", DO_NOT_TRACK="1")
     assert pg_project.query("select country, revenue from analytics.revenue order by 1") == [("DE", 20), ("NO", 10.5)]
