@@ -12,7 +12,7 @@ from cronload.warehouse.feed import GONE, ROW, Feed
 from cronload.warehouse.tables import Column, Table
 
 VALID_FROM, VALID_TO, SNAPSHOT_AT = "_valid_from", "_valid_to", "_snapshot_at"
-_STAGE, _SURPLUS, _SEEN, _CHANGES = (f"_cronload_{name}" for name in ("stage", "surplus", "seen", "changes"))
+_STAGE, _SURPLUS, _SEEN, _CHANGES, _NEW = map("_cronload_{}".format, ("stage", "surplus", "seen", "changes", "new"))
 _MANY_ROWS = 100_000
 
 
@@ -84,11 +84,14 @@ class Move:
         source = _STAGE
         if self.filled and (changed := self.changed()):
             if self.feed.count >= _MANY_ROWS and self.db.has_hash_joins:
-                source = self.set_apart(f"{match} and not ({changed})")
+                source = self.set_apart(match, changed)
             values = {c.name: f"s.{self.db.quote(c.name)}" for c in self.columns if c not in self.key}
             update = self.db.update(self.table, values, f"{source} s", f"{match} and {changed}")
             self.written.rows = self.db.execute(update)
-        self.insert_new(match, source)
+        if source == _CHANGES:
+            self.insert(f"{_CHANGES} s where s.{_NEW}")
+        else:
+            self.insert_new(match)
 
     def history(self, valid_to: Column, moment: datetime) -> None:
         if self.copy_straight(self.key):
@@ -175,18 +178,20 @@ class Move:
         known = f"select 1 from {_SEEN} where {self.matching(whole, _SEEN)} and {_SEEN}.{ROW} >= s._place"
         self.insert(f"({ranked}) s where not exists ({known})")
 
-    def set_apart(self, unchanged: str) -> str:
-        """Most rows of a large merge are stored already. One join finds the rest, and leaves two small joins to do."""
-        columns = [*self.columns, self.db.column(GONE, kinds.BOOLEAN)]
-        self.db.create_temporary(_CHANGES, columns, self.key)
-        rest = f"{_STAGE} s where not exists (select 1 from {self.table.sql} where {unchanged})"
-        self.db.execute(f"insert into {_CHANGES} select {self.listed(columns, 's')} from {rest}")
-        self.db.prepare_to_join(_CHANGES, [*self.key, columns[-1]])
+    def set_apart(self, match: str, changed: str) -> str:
+        """Most rows of a large merge are stored already. One join finds those that are changed or new."""
+        new = self.db.column(_NEW, kinds.BOOLEAN)
+        self.db.create_temporary(_CHANGES, [*self.columns, new], self.key)
+        is_new = f"{self.stored}.{_NEW} is null"
+        pairs = f"{_STAGE} s left join (select *, false as {_NEW} from {self.table.sql}) {self.stored} on {match}"
+        rest = f"{pairs} where not s.{GONE} and ({is_new} or {changed})"
+        self.db.execute(f"insert into {_CHANGES} select {self.listed(self.columns, 's')}, {is_new} from {rest}")
+        self.db.prepare_to_join(_CHANGES, [*self.key, new])
         return _CHANGES
 
-    def insert_new(self, match: str, source: str = _STAGE) -> None:
+    def insert_new(self, match: str) -> None:
         unseen = f" and not exists (select 1 from {self.table.sql} where {match})" * self.filled
-        self.insert(f"{source} s where not s.{GONE}{unseen}")
+        self.insert(f"{_STAGE} s where not s.{GONE}{unseen}")
 
     def insert(self, source: str) -> None:
         columns = list(self.feed.columns.values())
