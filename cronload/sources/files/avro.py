@@ -48,7 +48,7 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBa
         with content.path.open("rb") as file:
             reader = fastavro.reader(file)
             schema = copy.deepcopy(fastavro.schema.expand_schema(reader.writer_schema))
-            _leave_times_as_numbers(reader.writer_schema)
+            _leave_as_stored(reader.writer_schema)
             size = 100
             while True:
                 rows = list(islice(reader, size))
@@ -68,11 +68,16 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBa
         raise CronloadError("It is an Avro file that is damaged or cut short.", private=str(error)) from None
 
 
-def _leave_times_as_numbers(schema: Any) -> None:
-    """Arrow takes them as they are stored, and making Python objects of them is half of fastavro's work."""
+def _leave_as_stored(schema: Any) -> None:
+    """Arrow takes times and decimals as they are stored, and making objects of them is half of fastavro's work."""
     for field in _type(schema).get("fields", ()):
-        if _type(field["type"]).get("logicalType") in _TYPES:
-            del _type(field["type"])["logicalType"]
+        held = _type(field["type"])
+        if held.get("logicalType") in _TYPES or (held["type"] == "bytes" and _is_decimal(held)):
+            del held["logicalType"]
+
+
+def _is_decimal(schema: dict[str, Any]) -> bool:
+    return schema.get("logicalType") == "decimal" and schema["precision"] <= kinds.DECIMAL_DIGITS
 
 
 def _type(schema: Any) -> dict[str, Any]:
@@ -92,9 +97,13 @@ def _columns(name: str, schema: Any, values: list[Any], depth: int) -> Iterator[
             key = field["name"]
             inner = [row and row[key] for row in values]
             yield from _columns(f"{name}{NESTED}{key}" if name else key, field["type"], inner, depth + 1)
-    elif logical == "decimal" and schema["precision"] <= kinds.DECIMAL_DIGITS:
+    elif _is_decimal(schema):
         field = field_of(name, kinds.Kind("decimal", schema.get("scale", 0)))
-        yield field, pa.array(values, field.type)
+        if bytes in set(map(type, values)):
+            units = [v if v is None else _as_arrow_holds_it(v) for v in values]
+            yield field, pa.array(units, pa.binary(16)).view(field.type)
+        else:
+            yield field, pa.array(values, field.type)
     elif logical in ("decimal", "uuid"):
         text = [value if value is None else format(value, "f" * isinstance(value, Decimal)) for value in values]
         yield field_of(name, kinds.UUID if logical == "uuid" else kinds.NUMBER), pa.array(text, pa.string())
@@ -103,3 +112,7 @@ def _columns(name: str, schema: Any, values: list[Any], depth: int) -> Iterator[
     else:
         encoded = [value if value is None else exact_json.encode(value) for value in values]
         yield field_of(name, kinds.JSON), pa.array(encoded, pa.string())
+
+
+def _as_arrow_holds_it(decimal: bytes) -> bytes:
+    return int.from_bytes(decimal, "big", signed=True).to_bytes(16, "little", signed=True)

@@ -130,9 +130,9 @@ class _Parser:
 
     def _tidy(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Without empty rows, and without columns that have neither a name nor a value."""
-        if all(batch[place].null_count for place in range(1, batch.num_columns)):
-            first = pc.not_equal(pc.ascii_trim_whitespace(batch[0]), "").fill_null(False)
-            batch = batch.filter(functools.reduce(pc.or_, map(pc.is_valid, batch.columns[1:]), first))
+        if all(batch[at].null_count or pc.utf8_is_space(batch[at]).true_count for at in range(batch.num_columns)):
+            blank = functools.reduce(pc.and_, (pc.utf8_is_space(cells).fill_null(True) for cells in batch.columns))
+            batch = batch.filter(pc.invert(blank))
         batch = pa.RecordBatch.from_arrays(batch.columns, schema=_schema(tuple(self.layout.names)))
         unused = [name for name in self.layout.unnamed if batch[name].null_count == len(batch)]
         return self.spelling.mark(batch.drop_columns(unused) if unused else batch)

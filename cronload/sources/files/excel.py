@@ -7,7 +7,8 @@ import fnmatch
 import functools
 import re
 import zipfile
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -21,9 +22,11 @@ if TYPE_CHECKING:
 MAX_CELLS = 30_000_000
 _DECLARED_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
 _FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>/]*><[^/]')
+_FAR = re.compile(rb'c r="[A-Z](?:[A-Z]|\d{7})')  # past column Z, or row 999,999
 
 
-def as_csv(path: Path, out: Path, options: Files) -> Path:
+def as_csv(path: Path, out: Path, options: Files) -> int:
+    """Returns how many cells held an error, such as #DIV/0!, and were left empty."""
     calamine = require("python_calamine", "python-calamine")
     try:
         _check_extent(path)
@@ -35,12 +38,14 @@ def as_csv(path: Path, out: Path, options: Files) -> Path:
     except BaseException:  # a panic in its Rust code is no Exception
         raise CronloadError("It is a workbook that is damaged or locked with a password.") from None
     spell = _SPELLINGS | {float: _number if options.decimal != "," else lambda n: _number(n).replace(".", ",")}
+    errors = Counter[str]()
+    spell[calamine.CellError] = lambda cell: errors.update([cell.value])
+    rows = sheet.iter_rows(preserve_errors=True) if sheet.height else ()
     with out.open("w", encoding="utf-8", newline="") as text:
-        writer = csv.writer(text)
-        writer.writerows(
-            [spell[type(cell)](cell) for cell in row] for row in (sheet.iter_rows() if sheet.height else ())
+        csv.writer(text).writerows(
+            [cell if type(cell) is str else spell[type(cell)](cell) for cell in row] for row in rows
         )
-    return out
+    return errors.total()
 
 
 def _check_extent(path: Path) -> None:
@@ -49,20 +54,22 @@ def _check_extent(path: Path) -> None:
         return
     with zipfile.ZipFile(path) as archive:
         for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
-            with archive.open(name) as sheet:
-                text = sheet.read(2**12)
-                if (declared := _DECLARED_CORNER.findall(text)) and _cells_within(declared) <= MAX_CELLS:
-                    continue
-                corners: list[tuple[bytes, bytes]] = []  # formatting alone inflates the declared size
-                while text:
-                    if cells := _FILLED_CELL.findall(text):
-                        corners += [max(cells, key=lambda cell: (len(cell[0]), cell[0])), cells[-1]]
-                    text = sheet.read(2**22)
-                if corners and _cells_within(corners) > MAX_CELLS:
-                    raise CronloadError(
-                        f"It has a sheet that spans over {MAX_CELLS:,} cells.",
-                        "Delete any stray value far from the table, or save the sheet as CSV.",
-                    )
+            declared = _DECLARED_CORNER.findall(next(_blocks(archive, name), b"")[: 2**12])
+            if (declared and _cells_within(declared) <= MAX_CELLS) or not any(map(_FAR.search, _blocks(archive, name))):
+                continue
+            corners: list[tuple[bytes, bytes]] = []  # formatting alone inflates the declared size
+            for cells in filter(None, map(_FILLED_CELL.findall, _blocks(archive, name))):
+                corners += [max(cells, key=lambda cell: (len(cell[0]), cell[0])), cells[-1]]
+            if corners and _cells_within(corners) > MAX_CELLS:
+                raise CronloadError(
+                    f"It has a sheet that spans over {MAX_CELLS:,} cells.",
+                    "Delete any stray value far from the table, or save the sheet as CSV.",
+                )
+
+
+def _blocks(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
+    with archive.open(name) as sheet:
+        yield from iter(lambda: sheet.read(2**21), b"")
 
 
 def _cells_within(cells: list[tuple[bytes, bytes]]) -> int:
@@ -88,9 +95,7 @@ def _choose(book: Any, wanted: str | int | None, calamine: Any) -> Any:
 
 def _number(number: float) -> str:
     """The shortest digits that give back the stored number."""
-    if number.is_integer() and abs(number) <= 2**53:
-        return str(int(number))
-    text = repr(number).removesuffix(".0")
+    text = repr(number or 0.0).removesuffix(".0")
     return f"{Decimal(text):f}" if "e" in text and 1e-25 < abs(number) < 1e25 else text
 
 
@@ -100,8 +105,7 @@ def _duration(span: timedelta) -> str:
     return f"{'-' * (span.days < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{fraction}"
 
 
-_SPELLINGS: dict[type, Callable[[Any], str]] = {
-    str: str,
+_SPELLINGS: dict[type, Callable[[Any], str | None]] = {
     int: str,
     bool: lambda truth: str(truth).lower(),
     date: date.isoformat,

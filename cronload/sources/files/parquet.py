@@ -11,7 +11,7 @@ import pyarrow.parquet
 from cronload.columns.records import check_width
 from cronload.core.contracts import Notes
 from cronload.core.errors import CronloadError
-from cronload.sources.files.unpacking import BLOCK_BYTES, Content
+from cronload.sources.files.unpacking import BLOCK_BYTES, Allowance, Content
 
 if TYPE_CHECKING:
     from cronload.sources.files import Files
@@ -29,6 +29,8 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBa
             page_checksum_verification=True,
         ) as file:
             check_width(len(file.schema_arrow))
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            Allowance(content.path).spend(sum(group.total_byte_size for group in groups))
             if not file.metadata.num_rows:
                 yield pa.RecordBatch.from_pylist([], file.schema_arrow)
                 return
@@ -38,6 +40,6 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBa
                 yield sample
             else:
                 size = min(2**16, max(1, len(sample) * 2 * BLOCK_BYTES // max(sample.nbytes, 1)))
-                yield from file.iter_batches(size, use_threads=False)
+                yield from file.iter_batches(size)
     except (pa.ArrowException, OSError, UnicodeError, StopIteration) as error:
         raise CronloadError("It is a Parquet file that is damaged or cut short.", private=str(error)) from None

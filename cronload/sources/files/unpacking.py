@@ -48,11 +48,13 @@ class Content:
     path: Path
     format: str  # "sheet" is a worksheet that was written out as CSV
     member: str = ""  # its name inside an archive
+    errors: int = 0  # cells of a sheet that were left empty
 
     def rows(self, options: Files, notes: Notes) -> Iterator[Records]:
         reader = importlib.import_module(f"{__package__}.{_READERS.get(self.format, self.format)}")
         if _READERS.get(self.format) != "delimited" and (options.nulls or options.decimal or options.date_format):
             notes.say(f"nulls=, decimal= and date_format= are for CSV and Excel, and change nothing in {self.format}.")
+        notes.count("cells with an error, such as #DIV/0!, stored as null", self.errors)
         if self.member:
             with about(self.member):
                 yield from reader.read(self, options, notes)
@@ -90,7 +92,7 @@ def _format_by_name(name: str) -> str | None:
     return _ENDINGS.get(ending.lower()) if dot else None
 
 
-class _Allowance:
+class Allowance:
     """How much more may come out of one file, through all its layers."""
 
     def __init__(self, packed: Path) -> None:
@@ -112,12 +114,13 @@ class _Allowance:
 
 
 def unpack(path: Path, name: str, options: Files, new_path: NewPath) -> Iterator[Content]:
-    for plain, member, signature in _layers(path, "", _Allowance(path), new_path, _MAX_LAYERS):
+    for plain, member, signature in _layers(path, "", Allowance(path), new_path, _MAX_LAYERS):
         found = signature or options.format or _format_by_name(member or name)
         if found == "xlsx" and signature:
             from cronload.sources.files import excel
 
-            yield Content(excel.as_csv(plain, new_path(), options), "sheet", member)
+            errors = excel.as_csv(plain, sheet := new_path(), options)
+            yield Content(sheet, "sheet", member, errors)
             continue
         if found not in ("parquet", "avro") and codecs.lookup(options.encoding).name not in ("utf-8", "utf-8-sig"):
             plain = _recode(plain, new_path(), options.encoding)
@@ -127,7 +130,7 @@ def unpack(path: Path, name: str, options: Files, new_path: NewPath) -> Iterator
 
 
 def _layers(
-    path: Path, member: str, allowance: _Allowance, new_path: NewPath, layers: int
+    path: Path, member: str, allowance: Allowance, new_path: NewPath, layers: int
 ) -> Iterator[tuple[Path, str, str | None]]:
     with path.open("rb") as file:
         start = file.read(10)
@@ -144,7 +147,7 @@ def _layers(
             yield from _layers(inner, "/".join(filter(None, (member, name))), allowance, new_path, layers - 1)
 
 
-def _inside(path: Path, packing: str, allowance: _Allowance, new_path: NewPath) -> Iterator[tuple[Path, str]]:
+def _inside(path: Path, packing: str, allowance: Allowance, new_path: NewPath) -> Iterator[tuple[Path, str]]:
     """What one layer holds. A workbook is a zip file that stands for itself."""
     import zipfile
 

@@ -27,6 +27,7 @@ CLEAN = [{"id": 1, "name": "Ana", "price": Decimal("2.50")}, {"id": 2, "name": "
         "Prices;;\nid;name;price\n1;Ana;2,50\n;;\n2;Bo;1 300,25\n;;\n",
         "Account:,77,\nid,name,price\n1,Ana,2.50\n2,Bo,1300.25\n",
         "\n\nid,name,price\n\n1,Ana,2.50\n  \n,\n2,Bo,1300.25\n\n",
+        "id,name,price\n1,Ana,2.50\n , ,\t\n2,Bo,1300.25\n",
         ",id,name,price,\n,1,Ana,2.50,\n,2,Bo,1300.25,\n",
         'id, "name", price\n1, "Ana", 2.50\n2, Bo, "1,300.25"\n',
     ],

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import openpyxl
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from cronload.core.errors import CronloadError
@@ -19,7 +20,8 @@ from tests.sources.files.test_typed_formats import avro, parquet, workbook
 def test_a_file_that_unpacks_out_of_all_proportion(monkeypatch):
     monkeypatch.setattr(unpacking, "ANY_RATIO_BYTES", 2**20)
     text = b"1\n" * 2**21
-    for content in (gzip.compress(text), zipped({"t.csv": text}), zipped({"xl/workbook.xml": text})):
+    pyarrow.parquet.write_table(pa.table({"a": [text]}), inside := io.BytesIO(), compression="zstd")
+    for content in (gzip.compress(text), zipped({"t.csv": text}), zipped({"xl/workbook.xml": text}), inside.getvalue()):
         assert "over 500 times its size" in refusal(content)
     for _ in range(4):
         text = gzip.compress(text[:100])

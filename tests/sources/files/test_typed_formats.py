@@ -115,3 +115,15 @@ def test_damaged_files_are_refused():
     for name, content in (files | {"t.xlsx": workbook(s=[["a"]])}).items():
         assert "damaged" in refusal(content[:-9], name)
         assert "set format=" in refusal("a,b\n", name)
+
+
+def test_error_cells_are_null_and_counted():
+    result = read(workbook(s=[["a", "b"], [1, "#DIV/0!"], [2, "#N/A"], [3, 4]]), "t.xlsx")
+    assert result.column("b") == [None, None, 4] and "stored as null: 2" in result.said
+
+
+def test_avro_decimals_of_any_sign_and_size():
+    prices = [Decimal(text) for text in ("-0.01", "0.00", "1.28", "-1.29", "9" * 36 + ".99", "-" + "9" * 36 + ".99")]
+    held = ["null", {"type": "bytes", "logicalType": "decimal", "precision": 38, "scale": 2}]
+    content = avro({"price": held}, [{"price": price} for price in [*prices, None]])
+    assert read(content, "t.avro").column("price") == [*prices, None]
