@@ -96,7 +96,7 @@ def _parse(text: pa.Array, target: Kind) -> pa.Array:
         if target == kinds.NUMBER:
             return _well_formed(text)
         digits, scale = measure(text)
-        if digits + max(scale, target.scale or 0) > kinds.DECIMAL_DIGITS or holds(text, "[eE]"):
+        if digits + max(scale, target.scale or 0) > kinds.DECIMAL_DIGITS or contains(text, b"e", b"E"):
             text = each(text, lambda number: _at_scale(number, target.scale or 0))
         return text.cast(pa.decimal128(kinds.DECIMAL_DIGITS, target.scale or 0)).cast(type_of(target))
     if target == kinds.UUID:
@@ -169,15 +169,30 @@ def holds(text: pa.Array, pattern: str) -> bool:
     return bool(pc.match_substring_regex(whole, pattern)[0].as_py())
 
 
+def bytes_of(text: pa.Array) -> bytes:
+    """All values, end to end."""
+    _, offsets, data = text.buffers()
+    if data is None or not len(text):
+        return b""
+    bounds = memoryview(offsets).cast("i")
+    return bytes(data[bounds[text.offset] : bounds[text.offset + len(text)]])
+
+
+def contains(text: pa.Array, *pieces: bytes) -> bool:
+    """Like `holds` it may say yes wrongly, but for fixed pieces it is many times faster."""
+    whole = bytes_of(text)
+    return any(piece in whole for piece in pieces)
+
+
 def measure(numbers: pa.Array) -> tuple[int, int]:
     """The most digits before the point, and after it, in numbers that are written out as text."""
     digits = scale = 0
-    if holds(numbers, "[eE]"):
+    if contains(numbers, b"e", b"E"):
         scaled = pc.match_substring(numbers, "e", ignore_case=True)
         for number in map(Decimal, numbers.filter(scaled).to_pylist()):
             digits, scale = max(digits, number.adjusted() + 1), max(scale, -int(number.as_tuple().exponent))
         numbers = numbers.filter(pc.invert(scaled))
-    if holds(numbers, "[+-]"):
+    if contains(numbers, b"+", b"-"):
         numbers = pc.ascii_ltrim(numbers, "+-")
     length, point = pc.binary_length(numbers), pc.find_substring(numbers, ".")
     before = pc.if_else(pc.less(point, 0), length, point)
@@ -196,7 +211,7 @@ def as_text(array: pa.Array, kind: Kind) -> pa.Array:
         return pc.replace_substring(
             pc.replace_substring(text, ".000000", "") if array.type.unit == "us" else text, " ", "T"
         )
-    if kind.name == "decimal" and holds(text, "E"):
+    if kind.name == "decimal" and contains(text, b"E"):
         return each(array, lambda value: f"{value:f}")
     return text
 

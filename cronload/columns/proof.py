@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from cronload.columns import kinds, readings
 from cronload.columns.arrow import CELL, DIGITS, STRING, field_of, kind_of, tag_of, type_of
-from cronload.columns.convert import holds, matches, measure
+from cronload.columns.convert import bytes_of, contains, holds, matches, measure
 from cronload.columns.kinds import Kind, widen
-from cronload.columns.readings import COMMA, PLAIN, POINT, Reading, Spelling, contains
+from cronload.columns.readings import COMMA, PLAIN, POINT, Reading, Spelling
 
 _NULL_WORDS = r"(?i:n/?a|#n/a|null|none|nil|nan|-+|\\N)"
 _RIVALS = {".": ",", ",": ".", "day-first": "month-first", "month-first": "day-first"}
@@ -228,7 +228,7 @@ def _nearly_typed(text: pa.Array) -> bool:
 
 def _also_grouped(numbers: pa.Array) -> bool:
     """Whether plain numbers also fit the reading with groups, which has neither `1e+5` nor `.5`."""
-    return not contains(numbers, b"e", b"E") and not any(pc.starts_with(numbers, s).true_count for s in (".", "-."))
+    return not contains(numbers, b"e", b"E", b"-.") and not pc.starts_with(numbers, ".").true_count
 
 
 def _has_one_shape(times: pa.Array) -> bool:
@@ -236,7 +236,7 @@ def _has_one_shape(times: pa.Array) -> bool:
     shape, ends = times[0].as_py().encode().translate(_ZEROS), pc.min_max(pc.binary_length(times)).as_py()
     return (
         ends["min"] == ends["max"]
-        and readings.bytes_of(times).translate(_ZEROS) == shape * len(times)
+        and bytes_of(times).translate(_ZEROS) == shape * len(times)
         and not pc.starts_with(times, "0").true_count
     )
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from cronload.columns import kinds
 from cronload.columns.arrow import type_of
-from cronload.columns.convert import each, parse_times
+from cronload.columns.convert import contains, each, parse_times
 from cronload.columns.kinds import Kind
 
 
@@ -60,21 +60,6 @@ _DATES = {
     "day-name": rf"{_DAY}(?:st|nd|rd|th|\.)?[ -]{_MONTH},?[ -]{_YEAR}",
     "name-day": rf"{_MONTH} {_DAY}(?:st|nd|rd|th)?,? {_YEAR}",
 }
-
-
-def bytes_of(text: pa.Array) -> bytes:
-    """All values, end to end."""
-    _, offsets, data = text.buffers()
-    if data is None or not len(text):
-        return b""
-    bounds = memoryview(offsets).cast("i")
-    return bytes(data[bounds[text.offset] : bounds[text.offset + len(text)]])
-
-
-def contains(text: pa.Array, *pieces: bytes) -> bool:
-    """Like `holds` it may say yes wrongly, but for fixed pieces it is many times faster."""
-    whole = bytes_of(text)
-    return any(piece in whole for piece in pieces)
 
 
 def _grouped(group: str, mark: str) -> Reading:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,13 @@ from cronload.columns.kinds import Kind, parse_kind, widen
 from cronload.columns.names import NESTED, lookup, shown
 from cronload.columns.proof import Evidence, tidy
 from cronload.columns.readings import Reading, Spelling
-from cronload.columns.records import Shredder, check_width, standardize
+from cronload.columns.records import Column, Shredder, check_width, standardize
 from cronload.core.contracts import Described, Notes, Records, Rows
 from cronload.core.errors import CronloadError
 
 BATCH_BYTES = 8 * 2**20
 MAX_CELL_BYTES = 64 * 2**20
+_MANY_COLUMNS = 20
 _INDEX = "table.json"
 
 
@@ -116,15 +118,24 @@ class Stager:
         self._write_shredded()
 
     def _write(self, batch: pa.RecordBatch, spelling: Spelling) -> None:
-        columns = []
-        for field, array in zip(batch.schema, batch.columns, strict=True):
+        columns = list(zip(batch.schema, batch.columns, strict=True))
+        for field, array in columns:
             if array.nbytes > MAX_CELL_BYTES and pc.max(pc.binary_length(array)).as_py() > MAX_CELL_BYTES:
                 raise CronloadError(f"Column {shown(field.name)} has a value of over {MAX_CELL_BYTES // 2**20} MB.")
             if field.name not in self.evidence:
                 self.evidence[field.name] = Evidence()
                 check_width(len(self.evidence))
-            columns.append(self.evidence[field.name].see(field, array, spelling))
-        batch = batch_of(columns, len(batch))
+
+        def prove(some: list[Column]) -> list[Column]:
+            return [self.evidence[field.name].see(field, array, spelling) for field, array in some]
+
+        # In a wide table the proofs take longer than the reading, which leaves a core free.
+        if (half := len(columns) // 2) >= _MANY_COLUMNS // 2 and len(batch) > 1000:
+            with ThreadPoolExecutor(1) as thread:
+                later = thread.submit(prove, columns[half:])
+                batch = batch_of(prove(columns[:half]) + later.result(), len(batch))
+        else:
+            batch = batch_of(prove(columns), len(batch))
         if self._schema is None or not batch.schema.equals(self._schema, check_metadata=True):
             self._close()
             self._file = pa.OSFile(str(self.folder / f"{self._parts}.arrow"), "wb")

@@ -9,9 +9,8 @@ import pyarrow.compute as pc
 
 from cronload.columns import kinds
 from cronload.columns.arrow import kind_of
-from cronload.columns.convert import holds
+from cronload.columns.convert import contains, holds
 from cronload.columns.names import NESTED
-from cronload.columns.readings import contains
 from cronload.core import exact_json
 from cronload.core.contracts import Rows
 from cronload.transforms.lazy import Column, columns_of

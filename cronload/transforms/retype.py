@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 
 from cronload.columns import kinds
 from cronload.columns.arrow import kind_of
-from cronload.columns.convert import as_json, as_text, convert, each, matches, measure
+from cronload.columns.convert import as_json, as_text, contains, convert, each, matches, measure
 from cronload.columns.kinds import Kind
 from cronload.columns.proof import Evidence
-from cronload.columns.readings import Spelling, contains
+from cronload.columns.readings import Spelling
 from cronload.core import exact_json
 from cronload.core.contracts import Rows
 from cronload.core.errors import CronloadError

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from cronload.columns import kinds
 from cronload.columns.arrow import kind_of
-from cronload.columns.convert import as_text, each, holds
+from cronload.columns.convert import as_text, contains, each
 from cronload.columns.kinds import Kind
 from cronload.warehouse.tables import Column
 from cronload.warehouse.values import without_trailing_zeros
@@ -32,7 +32,7 @@ def spelled(array: pa.Array, kind: Kind, zone: str = "+00:00") -> pa.Array:
 
 def escaped(text: pa.Array, escapes: dict[str, str]) -> pa.Array:
     for character, escape in escapes.items():
-        if holds(text, f"\\x{ord(character):02x}"):
+        if contains(text, character.encode()):
             text = pc.replace_substring(text, character, escape)
     return text
 
@@ -87,7 +87,7 @@ def parameter_lists(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[li
 def _native(array: pa.Array, kind: Kind, column: Column) -> pa.Array:
     if column.kind == kinds.NUMBER:  # held as text, so equal numbers need one spelling
         text = as_text(array, kind)
-        return without_trailing_zeros(each(text, _written_out) if holds(text, "[eEn]") else text)
+        return without_trailing_zeros(each(text, _written_out) if contains(text, b"e", b"E", b"n") else text)
     if kind == kinds.FLOAT and (nan := pc.is_nan(array)).true_count:  # SQLite would store null
         choice = nan.fill_null(False).cast(pa.int8())
         return pa.UnionArray.from_sparse(choice, [array, pa.repeat("NaN", len(array))])

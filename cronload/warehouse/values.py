@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from cronload.columns import kinds
 from cronload.columns.arrow import type_of
-from cronload.columns.convert import as_json, as_text, convert, each, first_failure, holds, matches, measure
+from cronload.columns.convert import as_json, as_text, contains, convert, each, first_failure, matches, measure
 from cronload.columns.kinds import Kind
 from cronload.core.errors import CronloadError, shape
 from cronload.warehouse.tables import Column
@@ -119,9 +119,9 @@ def first_stray(array: pa.Array, kind: Kind, stored: Kind) -> int | None:
 
 def without_nul(text: pa.Array, kind: Kind) -> tuple[pa.Array, int]:
     """With U+FFFD for each NUL character, and how many there were."""
-    if kind == kinds.TEXT and holds(text, r"\x00"):
+    if kind == kinds.TEXT and contains(text, b"\0"):
         return pc.replace_substring(text, "\0", "\ufffd"), pc.sum(pc.count_substring(text, "\0")).as_py() or 0
-    if kind == kinds.JSON and holds(text, r"\\u0000"):
+    if kind == kinds.JSON and contains(text, rb"\u0000"):
         mended = each(text, lambda value: _NUL_ESCAPE.sub(lambda found: r"\ufffd" if found[1] else found[0], value))
         before, after = (pc.sum(pc.count_substring(array, r"\u0000")).as_py() or 0 for array in (text, mended))
         return mended, before - after

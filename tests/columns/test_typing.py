@@ -261,3 +261,15 @@ def test_no_value_of_any_records_is_lost(given_records, apart):
             if isinstance(loaded, str) and not isinstance(value, str):  # a column of mixed kinds is text
                 loaded = exact_json.decode(loaded.encode())
             assert (Decimal(repr(loaded)) if isinstance(loaded, float) else loaded) == value
+
+
+def test_a_wide_table_whose_halves_are_proved_side_by_side():
+    spellings = {"integer": "{}", "decimal(1)": "{}.5", "text": "0{}"}
+    columns = {
+        f"{kind} {n}": [spelling.format(row) for row in range(1100)]
+        for n in range(9)
+        for kind, spelling in spellings.items()
+    }
+    read = Read(pa.record_batch(list(columns.values()), schema=pa.schema([tagged(name, CELL) for name in columns])))
+    assert list(read.kinds.items()) == [(name, name.split()[0]) for name in columns]
+    assert {name: [str(row[name]) for row in read.rows] for name in columns} == columns

@@ -12,10 +12,11 @@ def environment(name, *packages):
     """The Python of a virtual environment that holds these packages and nothing of the developer's."""
     folder, uv = ROOT / ".tools/environments" / name, [sys.executable, "-m", "uv", "--quiet"]
     stamp = folder / "packages.txt"
-    if not stamp.exists() or stamp.read_text() != repr(packages):
+    wanted = repr(packages) + (ROOT / "requirements.txt").read_text() * ("-e" in packages)
+    if not stamp.exists() or stamp.read_text() != wanted:
         subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
         subprocess.run([*uv, "pip", "install", "--compile-bytecode", "--python", folder, *packages], check=True)
-        stamp.write_text(repr(packages))
+        stamp.write_text(wanted)
     return folder / "bin/python"
 
 
