@@ -1,4 +1,4 @@
-"""Each verb from Parquet to Parquet, beside a floor: the same work as one bare DuckDB query or pyarrow loop.
+"""Each verb from Parquet to Parquet, beside a floor, which is one bare DuckDB query or pyarrow loop, and beside dlt.
 
 The first race has no verb, so it shows what the others pay for starting up, staging and committing.
 """
@@ -7,7 +7,7 @@ import duckdb
 import pyarrow.parquet as pq
 
 from benchmarks import orders
-from benchmarks.harness import Bench, Side, case
+from benchmarks.harness import DLT, Bench, Side, case
 
 KEY = "benchmark key of 32 characters.."
 _INNER, _OUTER = (bytes(byte ^ pad for byte in KEY.encode().ljust(64, b"\0")).hex() for pad in (0x36, 0x5C))
@@ -56,7 +56,7 @@ def summarised(side: Side) -> Side:
     """The row count and a sum of hashes for each column, whatever the order of rows and columns."""
 
     def summary() -> dict:
-        result = duckdb.sql(f"select count(*), sum(hash(columns(*)::text)) from '{side.folder / 'out.parquet'}'")
+        result = duckdb.sql(f"select count(*), sum(hash(columns(*)::text)) from '{side.folder}/**/*.parquet'")
         return dict(zip(result.columns, result.fetchall()[0], strict=True))
 
     side.loaded = summary
@@ -70,20 +70,18 @@ def verbs(bench: Bench) -> None:
         f"verbs-orders-{count}.parquet", lambda path: pq.write_table(orders.table(bench, count), path, 100_000)
     )
 
-    def race(verb: str, table: str, floor: Side, extras: str = "") -> None:
+    def race(verb: str, table: str, *others: Side, extras: str = "") -> None:
         pipeline = f"""
             rows = pipeline.extract("orders", sources.Files("{source}"))
             {table}.load(destinations.Files("out.parquet", mode="replace"))
         """
         ours = bench.ours(pipeline, extras=extras, env={"MASK_KEY": KEY})
-        bench.race(f"{verb}, on {count:,} rows", summarised(ours), summarised(floor))
+        bench.race(f"{verb}, on {count:,} rows", *map(summarised, (ours, *others)))
 
+    pinned = f"duckdb=={duckdb.__version__}"
     for verb, (table, query) in SQL.items():
-        race(
-            verb,
-            table,
-            bench.peer("DuckDB, a floor", [f"duckdb=={duckdb.__version__}"], "verbs_duckdb.py", source, query),
-        )
+        floor = bench.peer("DuckDB, a floor", [pinned], "verbs_duckdb.py", source, query)
+        race(verb, table, floor, bench.peer("dlt+DuckDB", (*DLT, pinned), "verbs_dlt.py", source, query))
     for verb, function in PYTHON.items():
         floor = bench.peer(
             "pandas and pyarrow, a floor", ["pyarrow", "pandas"], "verbs_python.py", source, verb, function

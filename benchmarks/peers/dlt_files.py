@@ -5,6 +5,7 @@ python dlt_files.py PATTERN FORMAT DATABASE_URL [paid]
 
 import glob
 import sys
+from datetime import datetime, time
 
 import dlt
 import pyarrow as pa
@@ -40,7 +41,9 @@ def batches(path):
         from python_calamine import CalamineWorkbook
 
         names, *cells = CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
-        yield pa.record_batch(list(map(list, zip(*cells, strict=True))), names=names)
+        *columns, times = map(list, zip(*cells, strict=True))
+        times = [at if type(at) is datetime else datetime.combine(at, time()) for at in times]  # midnight is a date
+        yield pa.record_batch([*columns, times], names=names)
 
 
 def arrow():
