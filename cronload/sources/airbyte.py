@@ -20,6 +20,7 @@ from cronload.sources.connectors.session import Event, Session, Stream, opened_s
 from cronload.sources.connectors.source import Connector
 
 CDK = "airbyte-cdk==7.39.1"  # runs manifests, unless `pip:` names another version
+_HTTP_STATUS = re.compile(r"(?i)(?:HTTP|status code)\W{0,3}([45]\d\d)\b")
 _OFFICIAL = re.compile(r"airbyte/(source-[\w-]+)(?::([\w.-]+))?")
 
 
@@ -88,7 +89,7 @@ class AirbyteSession(Session):
         if found and found.get("status") == "FAILED":
             return found
         if errors:
-            raise self._rebuilt(errors, None)
+            raise _rebuilt(errors, saw_rows=False)
         if self.code:
             raise self.failure(saw_rows=False)
         if not found:
@@ -121,8 +122,7 @@ class AirbyteSession(Session):
                 except (KeyError, TypeError, AttributeError):
                     raise CronloadError("The connector wrote a message that Airbyte's protocol lacks.") from None
         if reading.errors:
-            names = {name for stream in streams for name in (stream.id, *schemas.properties(stream.schema))}
-            raise self._rebuilt(reading.errors, names | set(self.connection.config))
+            raise _rebuilt(reading.errors, saw_rows=True)
         if self.code:
             raise self.failure(saw_rows=True)
         if reading.incomplete:
@@ -138,14 +138,23 @@ class AirbyteSession(Session):
         elif message.get("type") == "TRACE" and (message.get("trace") or {}).get("type") == "ERROR":
             errors += [message["trace"].get("error") or {}][: len(errors) < 20]
 
-    def _rebuilt(self, errors: list[Json], names: set[str] | None) -> CronloadError:
-        """The errors of single streams say more than the summary after them, which always blames the config."""
-        errors = [error for error in errors if error.get("stream_descriptor")] or errors
-        said = dict.fromkeys(public(str(error.get("message") or "It gave no reason."), names) for error in errors[:3])
-        details = (error.get(part) for error in errors[:3] for part in ("message", "internal_message", "stack_trace"))
-        kind = Transient if all(error.get("failure_type") == "transient_error" for error in errors) else CronloadError
-        private = redact("\n".join(str(detail) for detail in details if detail))
-        return kind(f"The connector failed: {' '.join(said)}", private=private[:8000])
+
+def _rebuilt(errors: list[Json], *, saw_rows: bool) -> CronloadError:
+    """The errors of single streams say more than the summary after them, which always blames the config."""
+    errors = [error for error in errors if error.get("stream_descriptor")] or errors
+    said = " ".join(dict.fromkeys(str(error.get("message") or "It gave no reason.") for error in errors[:3]))
+    details = (error.get(part) for error in errors[:3] for part in ("message", "internal_message", "stack_trace"))
+    private = redact("\n".join(str(detail) for detail in details if detail))[:8000]
+    kind = Transient if all(error.get("failure_type") == "transient_error" for error in errors) else CronloadError
+    if not saw_rows:
+        return kind(f"The connector failed: {public(said)}", private=private)
+    status = f" (HTTP {found[1]})" if (found := _HTTP_STATUS.search(said)) else ""
+    blame = ", and blames its config" * (errors[0].get("failure_type") == "config_error")
+    return kind(
+        f"The connector failed while reading{status}{blame}.",
+        "Its message may quote data, so it is shown only on your own machine. `cronload check --connect` may say more.",
+        private=private,
+    )
 
 
 class _Reading:

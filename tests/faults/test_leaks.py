@@ -47,7 +47,7 @@ else:
     for row in rows:
         say(type="RECORD", record=dict(stream="s", data=row) if arguments[0] == "read" else row, stream="s")
     if config.get("fail"):
-        say(type="TRACE", trace=dict(type="ERROR", error=dict(message=f"Bad row {{rows[0]}} with {{config['token']}}")))
+        say(type="TRACE", trace=dict(type="ERROR", error=dict(message=f"Bad {VALUE} {{rows}} {{config['token']}}")))
         sys.exit(1)
 """
 FAILURES = {

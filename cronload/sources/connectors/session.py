@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -18,8 +18,6 @@ from cronload.sources.connectors.programs import Program
 STATE_FORMAT = 1
 _LAST_WAIT = 3  # seconds of silence that are waited out once the run's time is up
 _DAMAGED = re.compile(rb'^\s*\{\s*"(?:record|state|stream)"|^\s*\{.*"type":\s*"STATE"|"type":\s*"RECORD"', re.I)
-_QUOTED = re.compile(r"""(?<!\w)(['"`])(.*?)\1(?!\w)""")
-_DATA = re.compile(r"\{.*\}|\[.*\]|\S+@\S+|(?<=\w)\?\S+|(?<=://)\S+|\+?\d[\d:.TZ+ -]{4,}[\dZ]")
 
 
 @dataclass(frozen=True)
@@ -49,12 +47,9 @@ def opened_state(stored: Json) -> Json:
     return exact_json.decode(stored["json"].encode())
 
 
-def public(message: str, names: Collection[str] | None = None) -> str:
-    """A connector's words on one line. With `names`, it had rows in hand, so whatever looks like a value goes."""
-    message = " ".join(redact(message).split())[:2000]
-    if names is not None:
-        message = _DATA.sub("***", _QUOTED.sub(lambda found: found[0] if found[2] in names else "***", message))
-    return message[:600]
+def public(message: str) -> str:
+    """The words of a connector that has seen no rows, on one line."""
+    return " ".join(redact(message).split())[:600]
 
 
 @dataclass

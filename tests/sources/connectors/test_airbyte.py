@@ -148,13 +148,13 @@ def test_an_undeclared_deletion_marker_is_found(stub):
 @pytest.mark.parametrize(
     ("ending", "message"),
     [
-        ([error("The plan has expired.")], "The plan has expired."),
+        ([error("The plan has expired.", failure_type="config_error")], "blames its config"),
         ([status("a", "INCOMPLETE")], "did not finish a"),
         ([["write", '{"type":"RECORD","rec'], ["exit", 3]], "exit code 3"),
         ([["write", '{"type":"RECORD","rec']], "damaged record"),
         (['Warning{"type": "RECORD", "record": {}}'], "damaged record"),
         ([{"type": "RECORD", "record": {"stream": "a"}}], "protocol lacks"),
-        ([error("Refused.", "a"), error("Some streams failed.", failure_type="config_error")], "failed: Refused."),
+        ([error("HTTP Status Code: 403.", "a"), error("Some failed.", failure_type="config_error")], "(HTTP 403). "),
     ],
 )
 def test_a_bad_ending_fails_whatever_the_exit_code(stub, ending, message):
@@ -176,14 +176,12 @@ def test_probe_reports_a_failed_check(stub):
     assert len(stub.calls("check")) == 1
 
 
-def test_an_error_shows_names_but_no_values_or_secrets(stub):
+def test_an_error_in_a_read_shows_no_values_or_secrets(stub):
     stub.specify(pin={"type": "string", "airbyte_secret": True})
-    stub.offer(stream("a", {"phone": {}}))
     stub.configure("{pin: Zebra-9-pin}")
-    said = "Zebra-9-pin can't read 'phone' of 'Ada L' in {'x': 'y1'}, ada@x.example at 2030-01-01T00:00:00Z\n::set"
-    stub.plays(error(said, internal_message="Inner Zebra-9-pin"))
+    stub.plays(error("Zebra-9-pin cannot read Ada L of room 404", internal_message="Inner Zebra-9-pin"))
     failed = failure(stub.source())
-    assert str(failed).endswith("*** can't read 'phone' of *** in ***, *** at *** ::set")
+    assert "failed while reading" in str(failed) and not any(word in str(failed) for word in ("Zebra", "Ada", "404"))
     assert "Ada L" in failed.private and "Inner ***" in failed.private
 
 
