@@ -26,6 +26,7 @@ from cronload.engine.work import Order, work
 
 Event = tuple[Order, str | int | Result]  # a line that the job printed, its rows so far, or its result
 _END_OF_JOB = b"\0end of job\n"
+_JOBS_IN_A_LIFE = 1000  # so that what a library or the user's code leaks cannot add up while following
 
 
 class Executor(Protocol):
@@ -61,6 +62,7 @@ class _Worker:
     pipe: Connection
     order: Order | None = None
     deadline: float = float("inf")
+    jobs: int = 0
 
     def kill(self) -> None:
         with contextlib.suppress(OSError):
@@ -79,10 +81,14 @@ class Local:
         return len(self.busy) < self.size
 
     def submit(self, order: Order) -> None:
+        for old in (worker for worker in self.idle if worker.jobs >= _JOBS_IN_A_LIFE):
+            old.kill()
+            old.process.join()
         self.idle = [worker for worker in self.idle if worker.process.is_alive()]
         # The worker that finished last has the libraries loaded and the connections warm.
         worker = self.idle.pop() if self.idle else self._start()
         worker.order, worker.deadline = order, time.monotonic() + (order.timeout or float("inf"))
+        worker.jobs += 1
         worker.pipe.send(order)
         self.busy[worker.pipe] = worker
 

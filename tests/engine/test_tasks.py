@@ -207,3 +207,19 @@ def test_plugins_come_from_a_folder_or_an_entry_point(project):
     output = project.run(PYTHONPATH=str(project.folder / "site"))
     assert project.query("select n from t") == [(2,), (4,)]
     assert "before main" in output and "after ok 2" in output
+
+
+def test_a_worker_is_replaced_after_a_thousand_jobs(project):
+    project.pipeline(
+        """
+        import os
+        def note():
+            with open("pids", "a") as file:
+                print(os.getpid(), file=file)
+        for number in range(1100):
+            pipeline.task(f"t{number}", note)
+        """
+    )
+    project.run(CRONLOAD_WORKERS="1")
+    pids = (project.folder / "pids").read_text().split()
+    assert len(pids) == 1100 and len(set(pids)) == 2
