@@ -6,7 +6,7 @@ import dlt
 import duckdb
 
 source, query = sys.argv[1:]
-database = duckdb.connect(config={"memory_limit": "200MB", "TimeZone": "UTC"})
+database = duckdb.connect(config={"memory_limit": "200MB"})
 database.execute(f"create view this as from '{source}'").fetchall()
 batches = (batch for batch in database.sql(query).to_arrow_reader(2**17))
 pipeline = dlt.pipeline("verbs", destination=dlt.destinations.filesystem("out"))

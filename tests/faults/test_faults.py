@@ -84,10 +84,12 @@ def test_a_followed_stream_that_is_killed_twenty_times(pg_project):
             rows.load(destinations.Kafka("{cluster.brokers}", topic="t", key="id"))
             """,
         )
-        for _ in range(20):
+        for number in range(20):
             (project.folder / "reads.log").unlink(missing_ok=True)
             with project.start("run", "--follow", "--every", "10ms") as run:
-                wait_until((project.folder / "reads.log").exists)
+                wait_until((log := project.folder / "reads.log").exists)
+                if number % 4 == 3:  # however slow the machine, some runs live to load all that there is
+                    wait_until(lambda log=log, end=str(count): log.read_text().split()[-3:] == [end] * 3)
                 for _ in range(chance.randrange(1, 60)):
                     feed(project, {"id": count})
                     count += 1
