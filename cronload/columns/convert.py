@@ -2,6 +2,7 @@
 
 import base64
 import re
+import struct
 from collections.abc import Callable
 from decimal import Context, Decimal, Inexact, InvalidOperation
 from typing import Any
@@ -157,30 +158,29 @@ def matches(text: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(text, f"^(?:{pattern})$")
 
 
-def holds(text: pa.Array, pattern: str) -> bool:
-    """A quick test that may say yes wrongly: one search over the bytes of all values, end to end."""
-    data = text.buffers()[2]
-    if data is None or not len(text):
-        return False
-    offsets = memoryview(text.buffers()[1]).cast("i")
-    bounds = memoryview(bytearray(8)).cast("i")
-    bounds[0], bounds[1] = offsets[text.offset], offsets[text.offset + len(text)]
-    whole = pa.Array.from_buffers(pa.binary(), 1, [None, pa.py_buffer(bounds), data])
-    return bool(pc.match_substring_regex(whole, pattern)[0].as_py())
-
-
-def bytes_of(text: pa.Array) -> bytes:
-    """All values, end to end."""
+def run_together(text: pa.Array) -> pa.Buffer:
+    """The bytes of all the values, end to end, with no copy."""
     _, offsets, data = text.buffers()
     if data is None or not len(text):
-        return b""
+        return pa.py_buffer(b"")
     bounds = memoryview(offsets).cast("i")
-    return bytes(data[bounds[text.offset] : bounds[text.offset + len(text)]])
+    return data[bounds[text.offset] : bounds[text.offset + len(text)]]
+
+
+def as_one_value(data: pa.Buffer) -> pa.Array:
+    bounds = pa.py_buffer(struct.pack("=2i", 0, len(data)))
+    return pa.Array.from_buffers(pa.binary(), 1, [None, bounds, data])
+
+
+def holds(text: pa.Array, pattern: str) -> bool:
+    """A quick test that may say yes wrongly: one search over the bytes of all values, end to end."""
+    whole = run_together(text)
+    return bool(len(whole) and pc.match_substring_regex(as_one_value(whole), pattern)[0].as_py())
 
 
 def contains(text: pa.Array, *pieces: bytes) -> bool:
     """Like `holds` it may say yes wrongly, but for fixed pieces it is many times faster."""
-    whole = bytes_of(text)
+    whole = bytes(run_together(text))
     return any(piece in whole for piece in pieces)
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from cronload.columns import kinds, readings
 from cronload.columns.arrow import CELL, DIGITS, STRING, field_of, kind_of, tag_of, type_of
-from cronload.columns.convert import bytes_of, contains, holds, matches, measure
+from cronload.columns.convert import contains, holds, matches, measure, run_together
 from cronload.columns.kinds import Kind, widen
 from cronload.columns.readings import COMMA, PLAIN, POINT, Reading, Spelling
 
@@ -53,7 +53,7 @@ class Evidence:
             self.typed.add(_number_kind(array, digits, scale))
         elif self.fitting is None or self.fitting:
             if self.fitting is None:
-                self.fitting = readings.for_cells(spelling) if tag == CELL else readings.ISO
+                self.fitting = readings.for_cells(spelling) if tag == CELL else readings.FOR_STRINGS
                 self.spelling = spelling
             if tag == CELL and (whole := self._plain_integers(array)) is not None:
                 return field_of(column.name, kinds.INTEGER), whole
@@ -167,6 +167,8 @@ class Evidence:
             return None, hint if self.sizes or self.typed or len(self.fitting) < 4 else ""
         if best is readings.SHORT_YEAR:
             return None, "it looks like dates with two-digit years. If so, set date_format, such as '%d/%m/%y'"
+        if best is readings.OTHER_DATE:
+            return None, "its dates are not in ISO 8601. To compute with them, use strptime() in sql()"
         if best is readings.WITH_UNIT:
             return None, "its numbers carry a unit, such as $ or %. To compute with them, remove it in sql()"
         if best.kind == kinds.TEXT:
@@ -236,7 +238,7 @@ def _has_one_shape(times: pa.Array) -> bool:
     shape, ends = times[0].as_py().encode().translate(_ZEROS), pc.min_max(pc.binary_length(times)).as_py()
     return (
         ends["min"] == ends["max"]
-        and bytes_of(times).translate(_ZEROS) == shape * len(times)
+        and bytes(run_together(times)).translate(_ZEROS) == shape * len(times)
         and not pc.starts_with(times, "0").true_count
     )
 

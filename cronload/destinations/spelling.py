@@ -70,9 +70,3 @@ def identities(batch: pa.RecordBatch) -> pa.Array:
         length = pc.binary_length(text).cast(pa.string())
         pieces.append(pc.binary_join_element_wise(field.name, length, text, ":"))
     return pc.binary_join_element_wise(*pieces, "", null_handling="replace")
-
-
-def run_together(values: pa.Array) -> pa.Buffer:
-    """The bytes of all the values, end to end, with no copy."""
-    offsets = memoryview(values.buffers()[1]).cast("i")
-    return values.buffers()[2][offsets[values.offset] : offsets[values.offset + len(values)]]

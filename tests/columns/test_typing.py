@@ -273,3 +273,10 @@ def test_a_wide_table_whose_halves_are_proved_side_by_side():
     read = Read(pa.record_batch(list(columns.values()), schema=pa.schema([tagged(name, CELL) for name in columns])))
     assert list(read.kinds.items()) == [(name, name.split()[0]) for name in columns]
     assert {name: [str(row[name]) for row in read.rows] for name in columns} == columns
+
+
+@pytest.mark.parametrize("day", ["13/01/2030", "1.2.2030", "2030/01/13", "Jan 13, 2030 5:00 PM"])
+def test_json_dates_in_another_spelling_stay_text_with_a_note(day):
+    read = Read(records(day, None))
+    assert read.column() == ("text", [day, None]) and "not in ISO 8601" in read.said
+    assert not Read(records(day), records("soon")).said

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cronload.columns.arrow import kind_of
+from cronload.columns.convert import run_together
 from cronload.columns.kinds import DECIMAL_DIGITS
-from cronload.destinations.spelling import run_together
 
 # A fixed marker makes equal rows give equal bytes, and lets the blocks of several files be joined.
 MARKER = hashlib.sha256(b"cronload avro").digest()[:16]

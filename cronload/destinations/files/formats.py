@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from cronload.columns import kinds
 from cronload.columns.arrow import batch_of, field_of, kind_of
-from cronload.columns.convert import as_text, holds, matches
+from cronload.columns.convert import as_text, holds, matches, run_together
 from cronload.core.contracts import Notes, Rows
 from cronload.core.threads import ahead
 from cronload.destinations.files import avro
-from cronload.destinations.spelling import json_objects, run_together, slices
+from cronload.destinations.spelling import json_objects, slices
 
 ROW_GROUP_BYTES = 24 * 2**20
 AVRO_BLOCK_BYTES = 2 * 2**20

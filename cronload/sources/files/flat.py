@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from cronload.columns.arrow import DIGITS, STRING, tagged
-from cronload.columns.convert import each, holds
+from cronload.columns.convert import as_one_value, each, holds
 from cronload.columns.names import NESTED
 from cronload.columns.records import MAX_COLUMNS
 from cronload.core import exact_json
@@ -67,9 +67,7 @@ def read(block: bytes, fields: Fields) -> pa.RecordBatch | None:
 
 def _as_written(block: bytes, name: str, rounded: pa.Array) -> pa.Array | None:
     """In flat JSON with no quote in any key, `"name":` can only be that key, and a row has it at most once."""
-    bounds = pa.array([0, len(block)], pa.int32()).buffers()[1]
-    text = pa.Array.from_buffers(pa.binary(), 1, [None, bounds, pa.py_buffer(block)])
-    values = pc.split_pattern(text, f'"{name}":').values[1:]
+    values = pc.split_pattern(as_one_value(pa.py_buffer(block)), f'"{name}":').values[1:]
     values = pc.binary_slice(values, 0, _LONGEST_NUMBER)
     for end in ",}":
         values = pc.list_element(pc.split_pattern(values, end, max_splits=1), 0)
