@@ -134,9 +134,7 @@ ISO = (
     _iso(kinds.TIMESTAMPTZ, rf"{_ISO_DATE}[T ]{_ISO_TIME}(?:Z| ?UTC| ?[+-]\d\d(?::?\d\d)?)"),
     _iso(kinds.TIME, r"\d\d:\d\d:\d\d(?:\.\d{1,9})?"),
 )
-_OTHER_DATES = "|".join(
-    [*(pattern for family, pattern in _DATES.items() if family != "year-first"), r"\d{4}/\d\d?/\d\d?"]
-)
+_OTHER_DATES = "|".join((_DATES | {"year-first": r"\d{4}/\d\d?/\d\d?"}).values())  # with dashes it is ISO
 OTHER_DATE = Reading("other-date", kinds.TEXT, re.sub(r"\?P<\w>", "?:", f"(?:{_OTHER_DATES}){_CLOCK}"))
 FOR_STRINGS = (*ISO, OTHER_DATE)  # a program chose a string's spelling, so only the standard one is read
 SHORT_YEAR = Reading("short-year", kinds.TEXT, rf"(?:\d\d?[/.]\d\d?[/.]|\d\d?-[A-Za-z]{{3}}-)\d\d{_CLOCK}")
