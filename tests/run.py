@@ -2,7 +2,7 @@
 """Install what the tests need, then run the linters and the tests.
 
 python3 tests/run.py           what CI runs
-python3 tests/run.py --long    also Airflow, Dask, dbt and the long fault runs
+python3 tests/run.py --long    the rest: Airflow, Dask, dbt and the long fault runs
 python3 tests/run.py --lock    write requirements.txt from pyproject.toml, and stop
 python3 tests/run.py --setup   install, and stop
 """
@@ -73,11 +73,13 @@ def main(flags):
     install_servers()
     if "--setup" in flags:
         return None
+    pytest = [BIN / "pytest", "-q", "--numprocesses", "3"]
+    if "--long" in flags:
+        return run(*pytest, "-m", "long", "--maxschedchunk", "1", "-rPfE")
     run(BIN / "ruff", "check", ".")
     run(BIN / "ruff", "format", "--check", ".")
     run(BIN / "mypy")
-    selection = "" if "--long" in flags else "not long"
-    return run(BIN / "pytest", "-q", "-m", selection, "--numprocesses", "3", "--dist", "loadfile", "--durations", "10")
+    return run(*pytest, "-m", "not long", "--dist", "loadfile", "--durations", "10")
 
 
 if __name__ == "__main__":

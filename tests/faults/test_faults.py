@@ -13,7 +13,7 @@ from tests.support.kafka import kafka_cluster
 from tests.support.servers import wait_until
 
 # Faults in the long form, 1,000 in all.
-LONG = {"postgres": 350, "sqlite": 150, "files": 200, "streams": 100, "mysql": 100, "duck": 50, "s3": 50}
+LONG = {"duck": 50, "s3": 50, "mysql": 100, "streams": 100, "postgres": 350, "files": 200, "sqlite": 150}
 
 
 def inject(project, name, faults, seed):
