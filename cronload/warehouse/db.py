@@ -220,6 +220,9 @@ class Db:
     def prepare_to_join(self, name: str, key: Sequence[Column]) -> None:
         """Called when a temporary table has been filled."""
 
+    def join_in_order(self) -> None:
+        """Called when the rest of a transaction joins rows that are in the order of the stored table's index."""
+
     def publish(self, table: Table, select: str, view: bool) -> None:
         """Replace a model, inside a transaction."""
         if table.exists:

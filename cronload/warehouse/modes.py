@@ -180,6 +180,8 @@ class Move:
 
     def set_apart(self, match: str, changed: str) -> str:
         """Most rows of a large merge are stored already. One join finds those that are changed or new."""
+        if self.feed.ascending and self.table.ours and self.db.has_indexes:
+            self.db.join_in_order()
         new = self.db.column(_NEW, kinds.BOOLEAN)
         self.db.create_temporary(_CHANGES, [*self.columns, new], self.key)
         is_new = f"{self.stored}.{_NEW} is null"

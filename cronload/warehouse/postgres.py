@@ -218,6 +218,10 @@ class Postgres(Db):
             f"set local default_statistics_target = 10; analyze {name} ({self.listed(column.name for column in key)})"
         )
 
+    def join_in_order(self) -> None:
+        # The planner cannot know that their sort is nearly free, and its hash of the stored rows would spill.
+        self.execute("set local enable_hashjoin = off")
+
     def publish(self, table: Table, select: str, view: bool) -> None:
         if not table.exists:
             super().publish(table, select, view)

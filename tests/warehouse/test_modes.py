@@ -32,6 +32,8 @@ def test_merge_writes_only_what_changed(warehouse, monkeypatch, many):
     assert warehouse.load(items((1, "a"), (2, "b"), (3, None), (5, "e")), "merge", key="id").rows == 4
     assert warehouse.load(items((2, "B"), (1, "a"), (3, None), (4, "d"), (5, "e ")), "merge", key="id").rows == 3
     assert warehouse.rows() == [(1, "a"), (2, "B"), (3, None), (4, "d"), (5, "e ")]
+    assert warehouse.load(items((1, "a"), (3, "c"), (6, None)), "merge", key="id").rows == 2  # in the key's order
+    assert warehouse.rows() == [(1, "a"), (2, "B"), (3, "c"), (4, "d"), (5, "e "), (6, None)]
 
 
 @pytest.mark.parametrize(("cursor", "winner"), [("t", "new"), (None, "none")])
