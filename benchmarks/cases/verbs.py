@@ -56,7 +56,8 @@ def summarised(side: Side) -> Side:
     """The row count and a sum of hashes for each column, whatever the order of rows and columns."""
 
     def summary() -> dict:
-        result = duckdb.sql(f"select count(*), sum(hash(columns(*)::text)) from '{side.folder}/**/*.parquet'")
+        files = [str(path) for path in side.folder.rglob("*.parquet") if ".dlt" not in path.parts]
+        result = duckdb.sql(f"select count(*), sum(hash(columns(*)::text)) from read_parquet({files})")
         return dict(zip(result.columns, result.fetchall()[0], strict=True))
 
     side.loaded = summary
