@@ -40,6 +40,6 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBa
                 yield sample
             else:
                 size = min(2**16, max(1, len(sample) * 2 * BLOCK_BYTES // max(sample.nbytes, 1)))
-                yield from file.iter_batches(size)
+                yield from file.iter_batches(size, use_threads=False)
     except (pa.ArrowException, OSError, UnicodeError, StopIteration) as error:
         raise CronloadError("It is a Parquet file that is damaged or cut short.", private=str(error)) from None
