@@ -13,7 +13,6 @@ from itertools import dropwhile, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from cronload.core.errors import CronloadError
-from cronload.sources.files.unpacking import MAX_ROW_BYTES
 
 if TYPE_CHECKING:
     from cronload.sources.files import Files
@@ -50,7 +49,7 @@ class Layout:
 
 def split(text: str, separator: str, quote: str) -> Iterator[Row]:
     """The rows that are not blank."""
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
+    csv.field_size_limit(2**31 - 1)  # the limit on a row is kept where blocks are cut
     lines = io.StringIO(text, newline="")
     reader = csv.reader(
         lines, delimiter=separator, quotechar=quote or None, quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
