@@ -1,7 +1,7 @@
 """How each kind of column is held in Arrow."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -13,6 +13,9 @@ from cronload.core.contracts import Rows
 CELL = "cell"  # from a text file: a boolean, number, date or time
 STRING = "string"  # from JSON: a date or time
 DIGITS = "digits"  # a JSON number: an integer, decimal or number
+
+Column = tuple[pa.Field, pa.Array]
+NO_ROWS = Rows(pa.schema([]), lambda names: iter(()), 0)
 
 _TAG = b"cronload"
 _TAGGED_TEXT = ("number", "json", "uuid", "interval")
@@ -60,7 +63,7 @@ def kind_of(field: pa.Field) -> Kind:
     return Kind(tag) if tag in _TAGGED_TEXT else _KINDS[field.type]
 
 
-def batch_of(columns: Sequence[tuple[pa.Field, pa.Array]], length: int) -> pa.RecordBatch:
+def batch_of(columns: Sequence[Column], length: int) -> pa.RecordBatch:
     """Unlike pyarrow's constructors, this keeps the length when there are no columns."""
     if not columns:
         return pa.record_batch([pa.nulls(length)], names=["_"]).select([])
@@ -70,3 +73,19 @@ def batch_of(columns: Sequence[tuple[pa.Field, pa.Array]], length: int) -> pa.Re
 def rows_of(table: pa.Table) -> Rows:
     """A small table that is already in memory and in standard types."""
     return Rows(table.schema, lambda names: iter(table.select(list(names)).to_batches()), table.num_rows)
+
+
+def slices(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        yield from (batch.slice(start, rows) for start in range(0, len(batch), rows))
+
+
+def rows_within(size: int, batch: pa.RecordBatch) -> int:
+    """How many rows like these take `size` bytes. It is at least one."""
+    return max(1, len(batch) * size // max(int(batch.nbytes), 1))
+
+
+def pieces(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+    """Slices of about `size` bytes."""
+    for batch in batches:
+        yield from slices([batch], rows_within(size, batch))

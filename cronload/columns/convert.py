@@ -128,8 +128,8 @@ def _at_scale(number: str, scale: int) -> str:
 
 def _parse_floats(text: pa.Array) -> pa.Array:
     floats = text.cast(pa.float64())
-    # Up to 15 digits always survive, so only longer or scaled values need the slow comparison.
-    doubtful = pc.or_(pc.greater(pc.binary_length(text), 15), pc.match_substring(text, "e", ignore_case=True))
+    long = pc.greater(pc.binary_length(text), kinds.FLOAT_DIGITS)
+    doubtful = pc.or_(long, pc.match_substring(text, "e", ignore_case=True))  # only these need the slow comparison
     for written in text.filter(doubtful).to_pylist():
         if not re.fullmatch(_NUMBER, written) or Decimal(written) != Decimal(repr(float(written))):
             raise ValueError

@@ -6,8 +6,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cronload.columns.arrow import batch_of
-from cronload.columns.records import Column, Shredder
+from cronload.columns.arrow import Column, batch_of
+from cronload.columns.records import Shredder
 from cronload.core.contracts import Notes
 from cronload.core.errors import CronloadError
 

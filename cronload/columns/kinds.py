@@ -11,6 +11,7 @@ NAMES = (
 )
 NUMERIC = ("integer", "decimal", "float", "number")
 DECIMAL_DIGITS = 38
+FLOAT_DIGITS = 15  # a float holds any number with this many digits
 _ALIASES = {
     "bool": "boolean",
     "int": "integer",

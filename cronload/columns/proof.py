@@ -23,7 +23,6 @@ _OWN_SHAPES = {
     b"0000-00-00T00:00:00": kinds.TIMESTAMP,
     b"0000-00-00T00:00:00Z": kinds.TIMESTAMPTZ,
 }
-_FLOAT_DIGITS = 15  # a float holds any number with this many digits
 
 
 @dataclass
@@ -204,7 +203,7 @@ class Evidence:
         parts = [*self.typed, written, earlier]
         kind = functools.reduce(widen, parts)
         exact_digits = digits + max(part.scale or 0 for part in parts)
-        if kind == kinds.NUMBER and kinds.NUMBER not in parts and exact_digits <= _FLOAT_DIGITS:
+        if kind == kinds.NUMBER and kinds.NUMBER not in parts and exact_digits <= kinds.FLOAT_DIGITS:
             return kinds.FLOAT
         too_wide = kind.name == "decimal" and exact_digits > kinds.DECIMAL_DIGITS
         return kinds.NUMBER if too_wide else kind
@@ -244,8 +243,7 @@ def _has_one_shape(times: pa.Array) -> bool:
 
 
 def _all_match(lines: pa.Array | None, reading: Reading) -> bool:
-    unnamed = re.sub(r"\?P<\w>", "?:", reading.pattern)
-    return lines is not None and bool(matches(lines, f"(?:(?:{unnamed})\n)*")[0].as_py())
+    return lines is not None and bool(matches(lines, f"(?:(?:{readings.unnamed(reading.pattern)})\n)*")[0].as_py())
 
 
 def _as_lines(text: pa.Array) -> pa.Array | None:

@@ -63,6 +63,11 @@ _DATES = {
 }
 
 
+def unnamed(pattern: str) -> str:
+    """With no names on its groups, so that it can be repeated or joined to others."""
+    return re.sub(r"\?P<\w>", "?:", pattern)
+
+
 def _grouped(group: str, mark: str) -> Reading:
     """Numbers as people and ledgers write them: digits in groups, and a minus after them or as brackets."""
 
@@ -135,7 +140,7 @@ ISO = (
     _iso(kinds.TIME, r"\d\d:\d\d:\d\d(?:\.\d{1,9})?"),
 )
 _OTHER_DATES = "|".join((_DATES | {"year-first": r"\d{4}/\d\d?/\d\d?"}).values())  # with dashes it is ISO
-OTHER_DATE = Reading("other-date", kinds.TEXT, re.sub(r"\?P<\w>", "?:", f"(?:{_OTHER_DATES}){_CLOCK}"))
+OTHER_DATE = Reading("other-date", kinds.TEXT, unnamed(f"(?:{_OTHER_DATES}){_CLOCK}"))
 FOR_STRINGS = (*ISO, OTHER_DATE)  # a program chose a string's spelling, so only the standard one is read
 SHORT_YEAR = Reading("short-year", kinds.TEXT, rf"(?:\d\d?[/.]\d\d?[/.]|\d\d?-[A-Za-z]{{3}}-)\d\d{_CLOCK}")
 _IP_ADDRESS = Reading("address", kinds.TEXT, r"[12]\d\d(?:\.[012]\d\d){3}")

@@ -1,9 +1,8 @@
-"""Tables on disk. Values are written as they came, and get their proved types as they are read back."""
+"""Staging a read: its values go to disk as they came, and their types are proved on the way."""
 
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,33 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cronload.columns import kinds, readings
-from cronload.columns.arrow import CELL, DIGITS, STRING, batch_of, field_of, kind_of, tag_of, type_of
-from cronload.columns.convert import as_json, convert, measure
+from cronload.columns.arrow import CELL, Column, batch_of, rows_within, tag_of
+from cronload.columns.convert import measure
 from cronload.columns.kinds import Kind, parse_kind, widen
 from cronload.columns.names import NESTED, lookup, shown
-from cronload.columns.proof import Evidence, tidy
-from cronload.columns.readings import Reading, Spelling
-from cronload.columns.records import Column, Shredder, check_width, standardize
+from cronload.columns.proof import Evidence
+from cronload.columns.readings import Spelling
+from cronload.columns.records import Shredder, check_width
+from cronload.columns.standard import standardize
+from cronload.columns.stored import Parts, Typing, read, staged
 from cronload.core.contracts import Described, Notes, Records, Rows
 from cronload.core.errors import CronloadError
 
 BATCH_BYTES = 8 * 2**20
 MAX_CELL_BYTES = 64 * 2**20
-_MANY_COLUMNS = 20
-_INDEX = "table.json"
-
-
-@dataclass(frozen=True)
-class _Column:
-    """How a column's staged values become its type."""
-
-    kind: str
-    reading: int | None = None  # its place among the readings for cells with this spelling
-    spelling: Sequence[str | None] = ()
-    declared: bool = False
-
-    def read_as(self) -> Reading | None:
-        return None if self.reading is None else readings.for_cells(Spelling(*self.spelling))[self.reading]  # type: ignore[arg-type]
+_WIDE_COLUMNS, _WIDE_ROWS = 20, 1000  # a batch with more of both is proved on two threads
 
 
 class Stager:
@@ -53,7 +40,6 @@ class Stager:
         known: Mapping[str, str] | None = None,
         declared: Mapping[str, str] | None = None,
     ) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.notes, self.known, self.declared = folder, notes, known or {}, declared or {}
         whole = [name for name, kind in {**self.known, **self.declared}.items() if kind.startswith("json")]
         self.shredder = Shredder(notes, whole)
@@ -64,9 +50,7 @@ class Stager:
         self._enough, self._piece_bytes = 500, 2**19
         self._shredded: list[pa.RecordBatch] = []
         self._shredded_bytes = 0
-        self._parts = 0
-        self._schema: pa.Schema | None = None
-        self._writer: Any = None
+        self._parts = Parts(folder)
 
     def add(self, records: Records) -> None:
         self.count += len(records)
@@ -83,7 +67,7 @@ class Stager:
         for batch in batches or [pa.RecordBatch.from_pylist([], records.schema)]:
             cells = any(tag_of(field) == CELL for field in batch.schema)
             spelling = Spelling.of(batch) if cells else Spelling()
-            step = max(1, len(batch) * BATCH_BYTES // max(batch.nbytes, 1))
+            step = rows_within(BATCH_BYTES, batch)
             step = step if step < len(batch) // 2 else max(len(batch), 1)
             for start in range(0, max(len(batch), 1), step):
                 self._write(standardize(batch.slice(start, step)), spelling)
@@ -92,9 +76,8 @@ class Stager:
         """Dicts become Arrow a few at a time, while they are still in the processor's cache, and are then joined."""
         waiting, self._waiting, start = self._waiting, [], 0
         while start < len(waiting):
-            size = (
-                self._enough if len(waiting) - start >= 2 * self._enough else len(waiting)
-            )  # a short tail rides along
+            left = len(waiting) - start
+            size = self._enough if left >= 2 * self._enough else left  # a short tail rides along
             batch = self.shredder.batch(waiting[start : start + size])
             start += size
             if self._shredded and not batch.schema.equals(self._shredded[0].schema, check_metadata=True):
@@ -130,29 +113,18 @@ class Stager:
             return [self.evidence[field.name].see(field, array, spelling) for field, array in some]
 
         # In a wide table the proofs take longer than the reading, which leaves a core free.
-        if (half := len(columns) // 2) >= _MANY_COLUMNS // 2 and len(batch) > 1000:
+        if len(columns) >= _WIDE_COLUMNS and len(batch) > _WIDE_ROWS:
             with ThreadPoolExecutor(1) as thread:
-                later = thread.submit(prove, columns[half:])
-                batch = batch_of(prove(columns[:half]) + later.result(), len(batch))
+                later = thread.submit(prove, columns[len(columns) // 2 :])
+                columns = prove(columns[: len(columns) // 2]) + later.result()
         else:
-            batch = batch_of(prove(columns), len(batch))
-        if self._schema is None or not batch.schema.equals(self._schema, check_metadata=True):
-            self._close()
-            self._file = pa.OSFile(str(self.folder / f"{self._parts}.arrow"), "wb")
-            self._writer, self._schema = pa.ipc.new_stream(self._file, batch.schema), batch.schema
-            self._parts += 1
-        self._writer.write_batch(batch)
-
-    def _close(self) -> None:
-        if self._writer:
-            self._writer.close()
-            self._file.close()
-            self._writer = None
+            columns = prove(columns)
+        self._parts.write(batch_of(columns, len(batch)))
 
     def finish(self, count: int | None = None) -> Rows:
         """End the read. With `count`, only that many rows are kept."""
         self._flush()
-        self._close()
+        self._parts.close()
         self.count = self.count if count is None else count
         names = [*self.evidence, *(name for name in self.known if name not in self.evidence)]
         parents = {name[:at] for name in names for at in range(len(name)) if name.startswith(NESTED, at)}
@@ -164,11 +136,10 @@ class Stager:
         for name, column in columns.items():
             if column.kind == "number" or column.declared:
                 columns[name] = self._confirm(name, column)
-        index = {"count": self.count, "parts": self._parts, "columns": {n: asdict(c) for n, c in columns.items()}}
-        (self.folder / _INDEX).write_text(json.dumps(index))
+        self._parts.index(self.count, columns)
         return staged(self.folder)
 
-    def _decide(self, name: str, declared: Kind | None, settled: set[str]) -> _Column:
+    def _decide(self, name: str, declared: Kind | None, settled: set[str]) -> Typing:
         evidence = self.evidence.get(name, Evidence())
         earlier, _, family = self.known.get(name, "null").partition(" ")
         reading, hint = evidence.reading(settled or {family})
@@ -180,16 +151,16 @@ class Stager:
         elif hint:
             self.notes.say(f"Column {shown(name)} stays text: {hint}.")
         if reading is None or kind.name in ("text", "json"):
-            return _Column(str(kind), declared=bool(declared))
+            return Typing(str(kind), declared=bool(declared))
         self.notes.count("zero dates (0000-00-00) stored as null", evidence.zero_dates)
         place = readings.for_cells(evidence.spelling).index(reading)
-        return _Column(str(kind), place, list(vars(evidence.spelling).values()), bool(declared))
+        return Typing(str(kind), place, list(vars(evidence.spelling).values()), bool(declared))
 
-    def _confirm(self, name: str, column: _Column) -> _Column:
+    def _confirm(self, name: str, column: Typing) -> Typing:
         """Settle what takes a second look at the values, so that a misfit fails the read and not a load."""
 
         def values(kind: str) -> Iterator[pa.Array]:
-            batches = _read(self.folder, self._parts, self.count, {name: replace(column, kind=kind)})
+            batches = read(self.folder, self._parts.count, self.count, {name: replace(column, kind=kind)})
             return (batch[0] for batch in batches)
 
         if column.kind == "decimal":
@@ -211,66 +182,3 @@ def stage(records: Iterable[Records], folder: Path, notes: Notes, known: Mapping
     for some in records:
         stager.add(some)
     return stager.finish()
-
-
-def keep(rows: Rows, folder: Path) -> int:
-    """Stage rows that have their types already, and count them."""
-    folder.mkdir(parents=True)
-    count = 0
-    with pa.OSFile(str(folder / "0.arrow"), "wb") as file, pa.ipc.new_stream(file, rows.schema) as writer:
-        for batch in rows:
-            writer.write_batch(batch)
-            count += len(batch)
-    columns = {field.name: asdict(_Column(str(kind_of(field)))) for field in rows.schema}
-    (folder / _INDEX).write_text(json.dumps({"count": count, "parts": 1, "columns": columns}))
-    return count
-
-
-def _index(folder: Path) -> tuple[int, int, dict[str, _Column]]:
-    index = json.loads((folder / _INDEX).read_text())
-    return index["parts"], index["count"], {name: _Column(**column) for name, column in index["columns"].items()}
-
-
-def staged(folder: Path) -> Rows:
-    parts, count, columns = _index(folder)
-    schema = pa.schema([field_of(name, parse_kind(column.kind)) for name, column in columns.items()])
-    return Rows(schema, lambda names: _read(folder, parts, count, {name: columns[name] for name in names}), count)
-
-
-def column_types(folder: Path) -> dict[str, str]:
-    """The proved types of a staged table, with the spelling that each had, for `known` on the next run."""
-    types = {}
-    for name, column in _index(folder)[2].items():
-        reading = column.read_as()
-        spelled = reading and reading.family in (",", "day-first", "month-first")
-        types[name] = f"{column.kind} {reading.family}" if reading and spelled else column.kind
-    return types
-
-
-def _read(folder: Path, parts: int, count: int, columns: Mapping[str, _Column]) -> Iterator[pa.RecordBatch]:
-    done = 0
-    wanted = [(field_of(name, parse_kind(column.kind)), column) for name, column in columns.items()]
-    for part in range(parts):
-        # Not memory-mapped: mapped pages would count against the process for as long as the file is open.
-        with pa.OSFile(str(folder / f"{part}.arrow")) as file:
-            for batch in pa.ipc.open_stream(file):
-                if len(batch := batch.slice(0, count - done)):
-                    yield batch_of([(f, _typed(batch, f, column, done + 1)) for f, column in wanted], len(batch))
-                    done += len(batch)
-
-
-def _typed(batch: pa.RecordBatch, field: pa.Field, column: _Column, first_row: int) -> pa.Array:
-    place, kind = batch.schema.get_field_index(field.name), kind_of(field)
-    if place < 0:
-        return pa.nulls(len(batch), field.type)
-    held, array = batch.schema.field(place), batch[place]
-    tag, source = tag_of(held), kind_of(held)
-    if tag == DIGITS:
-        source = kinds.NUMBER
-    elif tag in (CELL, STRING) and (reading := column.read_as()):
-        array, source = reading.parse(tidy(array) if tag == CELL else array), reading.kind
-    if kind == kinds.JSON and source == kinds.TEXT and not (column.declared and tag == CELL):
-        return as_json(array, source)
-    if source == kinds.NUMBER and kind.name == "decimal" and not column.declared:
-        return array.cast(type_of(kind))  # proved to fit
-    return convert(array, source, kind, column=field.name, first_row=first_row)

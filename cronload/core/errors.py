@@ -1,6 +1,7 @@
 """Errors that are safe to print: they say where, what and what to change, and quote no row."""
 
 import difflib
+import errno
 import importlib
 import sysconfig
 import traceback
@@ -81,7 +82,7 @@ def explain(error: BaseException, *, saw_rows: bool = True) -> CronloadError:
     """
     if isinstance(error, CronloadError):
         return error
-    if isinstance(error, OSError) and error.errno == 28:
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
         return CronloadError("The disk is full.", "Free some space, or read less in one run with --budget.")
     frames = list(traceback.walk_tb(error.__traceback__))[::-1]
     literal = len(error.args) == 1 and any(_is_literal(error.args[0], frame) for frame, _ in frames)

@@ -6,7 +6,7 @@ import functools
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 from urllib.parse import quote, quote_plus, unquote
@@ -51,12 +51,21 @@ class Secret:
         return self.template.replace("{}", value)
 
 
+Secrets = str | Secret | Sequence[str | Secret]
+
+
 def secret(name: str) -> Secret:
     """Refer to a secret by name. Empty counts as unset."""
     if not re.fullmatch(r"[A-Za-z_]\w*", name):
         raise CronloadError("secret() takes the name of a secret, not its value.", 'Write it like secret("API_KEY").')
     hide(setting(name))
     return Secret(name)
+
+
+def named(secrets: Secrets) -> tuple[Secret, ...]:
+    """What a `secrets=` option declares."""
+    listed = [secrets] if isinstance(secrets, str | Secret) else secrets
+    return tuple(name if isinstance(name, Secret) else secret(name) for name in listed)
 
 
 def reveal(value: str | Secret) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from cronload.core.contracts import Load
 from cronload.core.errors import CronloadError, explain
-from cronload.core.secrets import Secret, only
+from cronload.core.secrets import Secret, Secrets, named, only
 from cronload.destinations.sending import DELETED, ID, Sender
 
 if TYPE_CHECKING:
@@ -26,14 +26,10 @@ class Callback(Sender):
     function: Function
     declared: tuple[Secret, ...]
 
-    def __init__(
-        self, function: Function, *, key: str | Sequence[str] | None = None, secrets: Sequence[str | Secret] = ()
-    ) -> None:
+    def __init__(self, function: Function, *, key: str | Sequence[str] | None = None, secrets: Secrets = ()) -> None:
         if not callable(function):
             raise CronloadError("Callback() takes a function.", "Write the function's name with no ().")
-        named = [secrets] if isinstance(secrets, str | Secret) else secrets
-        declared = tuple(Secret(name) if isinstance(name, str) else name for name in named)
-        vars(self).update(function=function, key=key, declared=declared)
+        vars(self).update(function=function, key=key, declared=named(secrets))
 
     def label(self) -> str:
         return getattr(getattr(self.function, "func", self.function), "__name__", "callback")

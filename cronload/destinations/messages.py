@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from cronload.core.contracts import Load, Rows, Written
 from cronload.core.errors import CronloadError
-from cronload.destinations.spelling import identities, key_text, slices
+from cronload.destinations.spelling import identities, key_text, small_as_text
 from cronload.destinations.window import positions, within
 
 REMEMBERED_ROWS = 10_000
@@ -45,10 +45,7 @@ class Outbox:
         key = tuple(map(load.column, self.key)) or load.traits.key
         # Many rows may share a key that is not the source's own, and one deletion must not speak for them all.
         names_a_row = bool(key) and set(key) >= set(load.traits.key)
-        for batch in slices(load.gone if load.gone and names_a_row else ()):
-            batch = self._unsent(batch.drop_null())
-            yield from self._messages(batch, key, pa.repeat(True, len(batch)))
-        for batch in map(self._unsent, slices(rows)):
+        for batch in map(self._unsent, small_as_text(rows)):
             marked = names_a_row and load.traits.deleted
             yield from self._messages(batch, key, batch[marked].is_valid() if marked else pa.repeat(False, len(batch)))
 

@@ -6,17 +6,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cronload.columns import kinds
-from cronload.columns.arrow import kind_of
+from cronload.columns.arrow import kind_of, slices
 from cronload.columns.convert import as_json, as_text, holds, quote
 from cronload.columns.kinds import Kind
 from cronload.core import exact_json
 
 
-def slices(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def small_as_text(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Batches that stay small as text, where even a null has a name and a separator."""
     for batch in batches:
-        step = 2**24 // (1 + sum(len(name) + 8 for name in batch.schema.names)) + 1
-        yield from (batch.slice(start, step) for start in range(0, len(batch), step))
+        yield from slices([batch], 2**24 // (1 + sum(len(name) + 8 for name in batch.schema.names)) + 1)
 
 
 def json_objects(batch: pa.RecordBatch, end: str = "") -> pa.Array:
@@ -35,9 +34,6 @@ def _name(name: str) -> str:
 
 def _json_values(array: pa.Array, kind: Kind) -> pa.Array:
     text = as_json(array, kind)
-    if kind == kinds.NUMBER:  # JSON has no "007", ".5" or "5."
-        for odd, plain in ((r"^(-?)0+(\d)", r"\1\2"), (r"^(-?)\.", r"\10."), (r"\.([eE]|$)", r"\1")):
-            text = pc.replace_substring_regex(text, odd, plain)
     if kind == kinds.JSON and holds(text, r"[\r\n]"):  # a raw line break in JSON can only be layout
         text = pc.replace_substring_regex(text, r"[\r\n]", " ")
     return text

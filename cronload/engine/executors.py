@@ -69,6 +69,7 @@ class _Worker:
             os.killpg(self.process.pid, signal.SIGKILL)  # with the programs that it started
         self.process.kill()
         self.pipe.close()
+        self.process.join()
 
 
 class Local:
@@ -83,7 +84,6 @@ class Local:
     def submit(self, order: Order) -> None:
         for old in (worker for worker in self.idle if worker.jobs >= _JOBS_IN_A_LIFE):
             old.kill()
-            old.process.join()
         self.idle = [worker for worker in self.idle if worker.process.is_alive()]
         # The worker that finished last has the libraries loaded and the connections warm.
         worker = self.idle.pop() if self.idle else self._start()
@@ -118,7 +118,6 @@ class Local:
                     self.idle.append(self.busy.pop(pipe))
             except (EOFError, OSError) as error:
                 self.busy.pop(pipe).kill()
-                worker.process.join()
                 died = f"Its process died (exit code {worker.process.exitcode}); -9 often means out of memory."
                 late = f"It was stopped at its timeout of {worker.order.timeout or 0:g} s."
                 message = failure(late if isinstance(error, TimeoutError) else died)
@@ -126,11 +125,8 @@ class Local:
         return events
 
     def close(self) -> None:
-        workers = [*self.idle, *self.busy.values()]
-        for worker in workers:
+        for worker in (*self.idle, *self.busy.values()):
             worker.kill()
-        for worker in workers:
-            worker.process.join()
         self.idle, self.busy = [], {}
 
 
@@ -140,6 +136,7 @@ def _serve(pipe: Connection) -> None:
         signal.signal(number, signal.SIG_DFL)
     gc.freeze()  # searching what was forked would copy its pages
     gc.set_threshold(200_000, 50, 100)  # a batch is a million short-lived dicts with no cycles
+    sys.setswitchinterval(0.0003)  # a thread that fetches needs the interpreter often, and only briefly
     lock, flushed, told = threading.Lock(), threading.Event(), 0.0
 
     def send(message: object) -> None:

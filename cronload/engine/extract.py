@@ -115,7 +115,7 @@ def _wanted_as_text(route: Route, text_in_target: tuple[str, ...]) -> set[str]:
 
 
 def _proved_types(job: Job, node: Extract, stager: "Stager", notes: Notes) -> dict[str, str]:
-    from cronload.columns.staging import column_types
+    from cronload.columns.stored import column_types
 
     types = column_types(job.folder / "table")
     for name in node.types:

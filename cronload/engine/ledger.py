@@ -29,8 +29,9 @@ class Ledger:
                     self._remember(plan.jobs[name], result)
 
     def needs(self, job: Job) -> list[Job]:
-        found = (_staged(earlier) for step in (job, *job.inlined()) for earlier in step.before())
-        return list(dict.fromkeys(earlier for jobs in found for earlier in jobs))
+        """An inline job is not among them: whoever runs it waits for what it needs."""
+        found = (earlier for step in (job, *job.inlined()) for earlier in step.before() if not earlier.inline)
+        return list(dict.fromkeys(found))
 
     def add(self, job: Job, result: Result) -> None:
         """Record a job's end, on disk too, so that the next stage script goes on even if this one is killed."""
@@ -122,11 +123,6 @@ def _now() -> datetime:
 
 def _outcome(status: str, *, error: str = "", notes: list[str] | None = None) -> TaskOutcome:
     return TaskOutcome("", "", status, error=error, notes=notes or [])
-
-
-def _staged(job: Job) -> list[Job]:
-    """The job itself, or for an inline one, nothing: whoever runs it waits for what it needs."""
-    return [] if job.inline else [job]
 
 
 def _tables(job: Job) -> list[Job]:

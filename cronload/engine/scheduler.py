@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from cronload import destinations
 from cronload.core.errors import CronloadError
 from cronload.core.outcomes import TaskOutcome
 from cronload.core.settings import seconds, setting
-from cronload.destinations.database import Database
 from cronload.engine.executors import Executor, failure
 from cronload.engine.ledger import Ledger
 from cronload.engine.manifest import Result
@@ -206,5 +206,5 @@ def _lane(job: Job) -> str | None:
         return job.node.destination.lane()
     if isinstance(job.node, Model):  # in a database that is one file, models take turns with the loads
         with suppress(CronloadError):  # the model's own try will say what is wrong with its URL
-            return Database("models", mode="replace", url=job.node.url).lane()
+            return str(destinations.Database("models", mode="replace", url=job.node.url).lane())
     return None

@@ -40,15 +40,15 @@ def rows_of(plan: Plan, job: Job, notes: Notes) -> Rows | None:
     table = made(job)
     if not table or table.count == 0:
         return None
-    from cronload.columns.staging import staged
+    from cronload.columns.stored import staged
 
     return staged(job.folder / "table")
 
 
 def no_rows() -> Rows:
-    import pyarrow as pa
+    from cronload.columns.arrow import NO_ROWS
 
-    return Rows(pa.schema([]), lambda _: iter(()), 0)
+    return NO_ROWS
 
 
 def transform(plan: Plan, job: Job, notes: Notes) -> int:
@@ -56,7 +56,7 @@ def transform(plan: Plan, job: Job, notes: Notes) -> int:
     rows, folder = _apply(plan, job, notes), job.folder / "table"
     if rows is None:
         return 0
-    from cronload.columns.staging import keep
+    from cronload.columns.stored import keep
 
     count = rows.count or 0 if folder.exists() else keep(rows, folder)
     save(job.folder / "made", replace(restore(job.folder / "made"), count=count))
@@ -95,7 +95,7 @@ def _apply(plan: Plan, job: Job, notes: Notes) -> Rows | None:
     if "MASK_KEY" in verb.secrets() and (key := setting("MASK_KEY")):
         table.mask_key = hmac.new(key.encode(), b"cronload", "sha256").hexdigest()[:8]
     if hasattr(verb, "function") and (job.folder / "table").exists():
-        from cronload.columns.staging import column_types
+        from cronload.columns.stored import column_types
 
         table.types = column_types(job.folder / "table")
     save(job.folder / "made", table)

@@ -1,14 +1,13 @@
 """The work folder. It holds raw personal data, so it is private, ignored by git, and emptied after every run."""
 
-import fcntl
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from cronload.core.errors import CronloadError
+from cronload.core.folders import locked, remove_abandoned
 from cronload.core.settings import setting
 
 _STAGED = "run-staged"
@@ -19,41 +18,27 @@ def _root() -> Path:
 
 
 @contextmanager
-def _locked(folder: Path, wait: bool = False) -> Iterator[None]:
-    """The lock ends with its process, which is how a live run's folder is told from a killed one's."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        yield
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
 def new_folder(*, staged: bool = False) -> Iterator[Path]:
     """An empty folder, after clearing what killed runs left. A staged one is left for the next stage script."""
     root = _root()
     root.mkdir(0o700, parents=True, exist_ok=True)
     root.chmod(0o700)
     (root / ".gitignore").write_text("*\n")
-    with _locked(root, wait=True):
-        for old in root.glob("run-*"):
-            with suppress(OSError), _locked(old):
-                shutil.rmtree(old)
-        if staged and (root / _STAGED).exists():
-            raise CronloadError("A stage script is already running in this folder.", "Wait for it to end.")
-        folder = Path(tempfile.mkdtemp(prefix="run-", dir=root))
-        folder = folder.rename(root / _STAGED) if staged else folder
-        lock = _locked(folder)
-        lock.__enter__()
-    keep = False
-    try:
-        yield folder
-        keep = staged
-    finally:
-        if not keep:
-            shutil.rmtree(folder, ignore_errors=True)
-        lock.__exit__(None, None, None)
+    with ExitStack() as lock:
+        with locked(root):
+            remove_abandoned(root.glob("run-*"))
+            if staged and (root / _STAGED).exists():
+                raise CronloadError("A stage script is already running in this folder.", "Wait for it to end.")
+            folder = Path(tempfile.mkdtemp(prefix="run-", dir=root))
+            folder = folder.rename(root / _STAGED) if staged else folder
+            lock.enter_context(locked(folder))
+        keep = False
+        try:
+            yield folder
+            keep = staged
+        finally:
+            if not keep:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -64,7 +49,7 @@ def staged_folder(stage: str, previous: str) -> Iterator[Path]:
         first = previous if (folder / "extract").exists() else "extract"
         raise CronloadError(f"There is nothing to {stage} yet.", f"Run `python {first}.py` first.")
     try:
-        with _locked(folder):
+        with locked(folder, wait=False):
             (folder / stage).touch(exist_ok=False)
             try:
                 yield folder

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, Unpack
 from cronload.columns.kinds import parse_kind
 from cronload.core.contracts import Source
 from cronload.core.errors import CronloadError, one_of, users_line
-from cronload.core.secrets import Secret, secret
+from cronload.core.secrets import Secret, Secrets, named
 from cronload.core.settings import Duration, seconds, several
 from cronload.pipeline import nodes
 from cronload.pipeline.nodes import Node, Policy, PolicyOptions, Table, as_nodes
@@ -17,7 +17,6 @@ from cronload.pipeline.schedule import Schedule
 from cronload.transforms.union import Union
 
 N = TypeVar("N", bound=Node)
-Secrets = Sequence[str | Secret] | str | Secret
 
 
 class Pipeline:
@@ -136,8 +135,8 @@ class Pipeline:
         """Run only the branch whose name the function returns. What follows the choice runs after that branch."""
         if not callable(function) or not branches:
             raise CronloadError("choose() takes a function and named branches.", "For example: choose(f, a=x, b=y).")
-        named = {name: as_nodes(branch, self) for name, branch in branches.items()}
-        choice = nodes.Choice(pipeline=self, name="choose", function=function, secrets=[], branches=named)
+        ends = {name: as_nodes(branch, self) for name, branch in branches.items()}
+        choice = nodes.Choice(pipeline=self, name="choose", function=function, secrets=[], branches=ends)
         return self.add(choice, numbered=True)
 
     def wait_for(
@@ -163,5 +162,4 @@ class Pipeline:
 
 
 def _names(secrets: Secrets) -> list[str]:
-    given = [secrets] if isinstance(secrets, str | Secret) else secrets
-    return [(item if isinstance(item, Secret) else secret(item)).name for item in given]
+    return [secret.name for secret in named(secrets)]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from cronload.core.contracts import Verb
 from cronload.core.errors import CronloadError
-from cronload.core.secrets import Secret, secret
+from cronload.core.secrets import Secrets, named
 from cronload.core.settings import Duration, several
 from cronload.transforms.checks import Check
 from cronload.transforms.join import Join
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from cronload.transforms.selects import Params
 
 Names = str | Sequence[str]
-Secrets = str | Secret | Sequence[str | Secret]
 
 
 class Verbs:
@@ -70,15 +69,15 @@ class Verbs:
 
     def map(self, function: Callable[[dict[str, Any]], Any], *, secrets: Secrets = ()) -> Self:
         """Call a function on each row, as a dict. It returns a dict, several, or None to drop the row."""
-        return self._then(Map(function, _secrets(secrets)))
+        return self._then(Map(function, named(secrets)))
 
     def map_batches(self, function: Callable[[Any], Any], *, secrets: Secrets = ()) -> Self:
         """Call a function on each Arrow batch. It returns a batch, a table or None."""
-        return self._then(MapBatches(function, _secrets(secrets)))
+        return self._then(MapBatches(function, named(secrets)))
 
     def map_frame(self, function: Callable[[Any], Any], *, secrets: Secrets = ()) -> Self:
         """Call a function on the whole table, as a pandas DataFrame in memory. It returns one, or None."""
-        return self._then(MapFrame(function, _secrets(secrets)))
+        return self._then(MapFrame(function, named(secrets)))
 
     def check(
         self,
@@ -112,8 +111,3 @@ def _pairs(verb: str, example: str, given: Mapping[str, str] | None, more: Mappi
     if not isinstance(given, Mapping | None):
         raise CronloadError(f"{verb}() takes keywords or a dict.", f"Write it like {verb}({example}).")
     return {**(given or {}), **more}
-
-
-def _secrets(secrets: Secrets) -> tuple[Secret, ...]:
-    listed = [secrets] if isinstance(secrets, str | Secret) else secrets
-    return tuple(name if isinstance(name, Secret) else secret(name) for name in listed)

@@ -9,7 +9,7 @@ from typing import Any
 
 from cronload.core.contracts import Checkpoint, Notes, ReadContext, Records
 from cronload.core.errors import CronloadError, explain, shape
-from cronload.core.secrets import Secret, only, secret
+from cronload.core.secrets import Secret, Secrets, named, only
 from cronload.core.settings import Duration
 from cronload.sources.cursor import CursorSource
 
@@ -33,13 +33,12 @@ class Python(CursorSource):
         lookback: Duration | None = None,
         start: object = None,
         epoch: str | None = None,
-        secrets: str | Secret | Sequence[str | Secret] = (),
+        secrets: Secrets = (),
     ) -> None:
         # Written out, because as a field `secrets` would hide the method of that name.
         super().__init__(cursor=cursor, key=key, lookback=lookback, start=start, epoch=epoch)
-        names = [secrets] if isinstance(secrets, str | Secret) else secrets
         object.__setattr__(self, "function", function)
-        object.__setattr__(self, "declared", tuple(secret(n) if isinstance(n, str) else n for n in names))
+        object.__setattr__(self, "declared", named(secrets))
         self._wanted()
 
     def _wanted(self) -> list[str]:

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cronload.columns import frames, kinds
-from cronload.columns.arrow import batch_of, kind_of, tag_of
-from cronload.columns.records import Column, Shredder, as_values
+from cronload.columns.arrow import Column, batch_of, kind_of, pieces, tag_of
+from cronload.columns.records import Shredder, as_values
 from cronload.core import exact_json
 from cronload.core.contracts import Records, Rows, VerbContext
 from cronload.core.errors import CronloadError, explain, require, shape
@@ -21,26 +21,24 @@ _DICTS_BYTES = 2**19  # of Arrow; as dicts they take about twenty times that
 
 def by_row(function: Function, rows: Rows, context: VerbContext) -> Iterator[Records]:
     shredder, names, done = _shredder(context), rows.schema.names, 0
-    for whole in rows:
-        step = max(1, len(whole) * _DICTS_BYTES // max(whole.nbytes, 1))
-        for batch in (whole.slice(start, step) for start in range(0, len(whole), step)):
-            given = dict(zip(names, map(as_values, batch.schema, batch.columns), strict=True))
-            results: list[dict[str, Any]] = []
-            origins: list[int] = []
-            try:
-                for place, values in enumerate(zip(*given.values(), strict=True)):
-                    row = dict(zip(names, values))  # noqa: B905
-                    if type(result := function(row)) is dict:
-                        results.append(result if result is row else result.copy())
-                        origins.append(place)
-                    elif result is not None:
-                        results += _dicts(result)
-                        origins += repeat(place, len(results) - len(origins))
-            except Exception as error:
-                raise _located(error, f"Row {done + place + 1:,}") from None
-            done += len(batch)
-            if results:
-                yield batch_of(list(_columns(results, origins, batch, given, shredder)), len(results))
+    for batch in pieces(rows, _DICTS_BYTES):
+        given = dict(zip(names, map(as_values, batch.schema, batch.columns), strict=True))
+        results: list[dict[str, Any]] = []
+        origins: list[int] = []
+        try:
+            for place, values in enumerate(zip(*given.values(), strict=True)):
+                row = dict(zip(names, values))  # noqa: B905
+                if type(result := function(row)) is dict:
+                    results.append(result if result is row else result.copy())
+                    origins.append(place)
+                elif result is not None:
+                    results += _dicts(result)
+                    origins += repeat(place, len(results) - len(origins))
+        except Exception as error:
+            raise _located(error, f"Row {done + place + 1:,}") from None
+        done += len(batch)
+        if results:
+            yield batch_of(list(_columns(results, origins, batch, given, shredder)), len(results))
 
 
 def _shredder(context: VerbContext) -> Shredder:

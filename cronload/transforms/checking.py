@@ -13,7 +13,7 @@ from cronload.columns import kinds
 from cronload.columns.arrow import field_of, kind_of
 from cronload.columns.convert import as_json, each
 from cronload.columns.names import find
-from cronload.columns.staging import keep, staged
+from cronload.columns.stored import keep, staged
 from cronload.core import exact_json
 from cronload.core.contracts import Rows, VerbContext
 from cronload.core.errors import CronloadError

@@ -7,17 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cronload.columns import kinds
-from cronload.columns.arrow import kind_of
-from cronload.columns.convert import as_text, contains, each
+from cronload.columns.arrow import kind_of, slices
+from cronload.columns.convert import as_text, contains, each, run_together
 from cronload.columns.kinds import Kind
 from cronload.warehouse.tables import Column
 from cronload.warehouse.values import without_trailing_zeros
-
-
-def slices(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
-    for batch in batches:
-        for start in range(0, len(batch), rows):
-            yield batch.slice(start, rows)
 
 
 def spelled(array: pa.Array, kind: Kind, zone: str = "+00:00") -> pa.Array:
@@ -31,8 +25,9 @@ def spelled(array: pa.Array, kind: Kind, zone: str = "+00:00") -> pa.Array:
 
 
 def escaped(text: pa.Array, escapes: dict[str, str]) -> pa.Array:
+    whole = bytes(run_together(text))
     for character, escape in escapes.items():
-        if contains(text, character.encode()):
+        if character.encode() in whole:
             text = pc.replace_substring(text, character, escape)
     return text
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pyarrow as pa
 
 from cronload.columns import kinds
-from cronload.columns.arrow import type_of
+from cronload.columns.arrow import NO_ROWS, type_of
 from cronload.columns.names import find, lookup
 from cronload.core.contracts import Rows, Written, left_unmasked
 from cronload.core.errors import CronloadError, about
@@ -19,7 +19,6 @@ from cronload.warehouse.modes import SNAPSHOT_AT, VALID_FROM, VALID_TO, Move
 from cronload.warehouse.tables import Column, Table
 from cronload.warehouse.writer import TableWriter
 
-NO_ROWS = Rows(pa.schema([]), lambda names: iter(()), 0)
 _WIDEST_INDEX = 4
 
 

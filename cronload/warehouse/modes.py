@@ -81,17 +81,15 @@ class Move:
         elif self.deletions():
             self.delete(f"exists (select 1 from {_STAGE} s where {match} and s.{GONE})")
         self.insist_on_covering(f"not exists (select 1 from {_STAGE} s where {match})")
-        source = _STAGE
-        if self.filled and (changed := self.changed()):
-            if self.feed.count >= _MANY_ROWS and self.db.has_hash_joins:
-                source = self.set_apart(match, changed)
-            values = {c.name: f"s.{self.db.quote(c.name)}" for c in self.columns if c not in self.key}
-            update = self.db.update(self.table, values, f"{source} s", f"{match} and {changed}")
-            self.written.rows = self.db.execute(update)
-        if source == _CHANGES:
+        changed = self.changed() if self.filled else ""
+        if changed and self.feed.count >= _MANY_ROWS and self.db.has_hash_joins:
+            self.set_apart(match, changed)
+            self.update(_CHANGES, f"{match} and {changed}")
             self.insert(f"{_CHANGES} s where s.{_NEW}")
-        else:
-            self.insert_new(match)
+            return
+        if changed:
+            self.update(_STAGE, f"{match} and {changed}")
+        self.insert_new(match)
 
     def history(self, valid_to: Column, moment: datetime) -> None:
         if self.copy_straight(self.key):
@@ -178,7 +176,7 @@ class Move:
         known = f"select 1 from {_SEEN} where {self.matching(whole, _SEEN)} and {_SEEN}.{ROW} >= s._place"
         self.insert(f"({ranked}) s where not exists ({known})")
 
-    def set_apart(self, match: str, changed: str) -> str:
+    def set_apart(self, match: str, changed: str) -> None:
         """Most rows of a large merge are stored already. One join finds those that are changed or new."""
         if self.feed.ascending and self.table.ours and self.db.has_indexes:
             self.db.join_in_order()
@@ -189,7 +187,10 @@ class Move:
         rest = f"{pairs} where not s.{GONE} and ({is_new} or {changed})"
         self.db.execute(f"insert into {_CHANGES} select {self.listed(self.columns, 's')}, {is_new} from {rest}")
         self.db.prepare_to_join(_CHANGES, [*self.key, new])
-        return _CHANGES
+
+    def update(self, source: str, condition: str) -> None:
+        values = {c.name: f"s.{self.db.quote(c.name)}" for c in self.columns if c not in self.key}
+        self.written.rows = self.db.execute(self.db.update(self.table, values, f"{source} s", condition))
 
     def insert_new(self, match: str) -> None:
         unseen = f" and not exists (select 1 from {self.table.sql} where {match})" * self.filled

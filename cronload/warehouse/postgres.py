@@ -151,9 +151,14 @@ class Postgres(Db):
         self.execute(f"begin isolation level read committed{local}{turn * bool(lock)}")
 
     def inspect(self, schema: str, name: str) -> Table:
-        found = self.query(_INSPECT, [schema, schema, name, name, name, schema])
+        return self._first_of([(schema, name)])
+
+    def _first_of(self, places: Sequence[tuple[str, str]]) -> Table:
+        """The first that exists, or else the first. It is one query, since a hosted server is far away."""
+        params = [word for schema, name in places for word in (schema, schema, name, name, name, schema)]
+        found = self.query(" union all ".join([f"({_INSPECT})"] * len(places)), params)
         if not found:
-            return self.blank(schema, name)
+            return self.blank(*places[0])
         schema, name, is_view, comment, options, columns, indexes, parents, referenced = found[0]
         table, indexes = self.blank(schema, name), json.loads(indexes or "[]")
         table.columns = {column[0]: parse_column(*column) for column in json.loads(columns or "[]")}
@@ -168,10 +173,10 @@ class Postgres(Db):
     def own_place(self, name: str) -> Table:
         """Our schema, or a prefix for a user who may not have it."""
         self.connected()
-        if self.has_own_schema and (table := self.describe(f"cronload.{name}")).exists:
-            return table
-        prefixed = super().own_place(name)
-        return table if self.has_own_schema and not prefixed.exists else prefixed
+        prefixed = self.default_schema, f"_cronload_{name}"
+        table = self._first_of([("cronload", name), prefixed] if self.has_own_schema else [prefixed])
+        table.check_format()
+        return table
 
     def storage(self, kind: Kind, stored: Kind, fit_floats: Callable[[], bool]) -> Kind:
         return kinds.NUMBER if kind.name == "decimal" else kind

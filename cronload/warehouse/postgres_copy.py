@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cronload.columns import kinds
-from cronload.columns.arrow import kind_of
+from cronload.columns.arrow import kind_of, pieces
 from cronload.columns.convert import each
 from cronload.core import exact_json
 from cronload.core.threads import ahead
-from cronload.warehouse.encodings import escaped, joined, slices, spelled
+from cronload.warehouse.encodings import escaped, joined, spelled
 from cronload.warehouse.tables import Column
 
 _SLICE_BYTES = 2**20
@@ -43,11 +43,7 @@ def copy(connection: Any, target: str, columns: Sequence[Column], batches: Itera
         return
     binary = all(_has_binary_form(column, field) for column, field in zip(columns, first.schema, strict=True))
     # Small pieces keep the server busy from the start, and libpq's buffer short.
-    small = (
-        piece
-        for batch in chain([first], batches)
-        for piece in slices([batch], max(1, len(batch) * _SLICE_BYTES // max(batch.nbytes, 1)))
-    )
+    small = pieces(chain([first], batches), _SLICE_BYTES)
     with closing(ahead((_binary if binary else _text)(columns, small), depth=12)) as chunks:
         stream = _Stream(chunks)
         try:

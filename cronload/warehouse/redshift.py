@@ -54,6 +54,9 @@ class Redshift(Postgres):
             table.is_view, table.comment = is_view, comment or ""
         return table
 
+    def own_place(self, name: str) -> Table:
+        return self.describe(f"cronload.{name}")
+
     def create_schema(self, schema: str) -> None:
         if not self.query("select 1 from pg_namespace where nspname = ?", [schema]):
             self.execute(f"create schema if not exists {self.quote(schema)}")

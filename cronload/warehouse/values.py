@@ -14,7 +14,6 @@ from cronload.columns.kinds import Kind
 from cronload.core.errors import CronloadError, shape
 from cronload.warehouse.tables import Column
 
-_FLOAT_DIGITS = 15
 _NUL_ESCAPE = re.compile(r"\\\\|(\\u0000)")  # the first branch consumes an escaped backslash
 
 
@@ -75,16 +74,16 @@ def as_floats(array: pa.Array, kind: Kind) -> pa.Array:
     """Raises ValueError unless each number is given back by its float."""
     if kind == kinds.FLOAT:
         return array
-    if kind.name == "decimal" and array.type.scale <= _FLOAT_DIGITS:
+    if kind.name == "decimal" and array.type.scale <= kinds.FLOAT_DIGITS:
         with suppress(pa.ArrowInvalid):
             units = array.view(pa.decimal128(kinds.DECIMAL_DIGITS)).cast(pa.int64())
-            if (pc.max(pc.abs_checked(units)).as_py() or 0) < 10**_FLOAT_DIGITS:
+            if (pc.max(pc.abs_checked(units)).as_py() or 0) < 10**kinds.FLOAT_DIGITS:
                 return pc.divide(units.cast(pa.float64()), 10.0**array.type.scale)  # both exact, so rounded once
     text = as_text(array, kind)
     digits, scale = measure(text)
-    if digits + scale <= _FLOAT_DIGITS:
+    if digits + scale <= kinds.FLOAT_DIGITS:
         return text.cast(pa.float64())
-    if digits > _FLOAT_DIGITS:
+    if digits > kinds.FLOAT_DIGITS:
         raise ValueError
     try:
         return convert(without_trailing_zeros(text), kinds.NUMBER, kinds.FLOAT, column="")

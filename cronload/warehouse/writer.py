@@ -70,7 +70,7 @@ class TableWriter(Writer):
 
     def commit(self, cursor: Json) -> None:
         if self.table is None and (self.load.drop or self.load.must_cover):
-            from cronload.warehouse.loading import NO_ROWS
+            from cronload.columns.arrow import NO_ROWS
 
             self.write(NO_ROWS)
         with self.transaction:

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from cronload.columns.arrow import CELL, kind_of, tagged
 from cronload.columns.readings import Spelling
-from cronload.columns.staging import Stager, column_types
+from cronload.columns.staging import Stager
+from cronload.columns.stored import column_types
 from cronload.core import exact_json
 from cronload.core.contracts import Notes
 from cronload.core.errors import CronloadError

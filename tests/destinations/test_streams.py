@@ -13,7 +13,6 @@ from cronload.destinations import kafka as kafka_module
 from cronload.testing import Subject
 from tests.destinations.readers import exact
 from tests.support.kafka import kafka_cluster
-from tests.support.parts import rows
 from tests.support.web import Response, serve
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -64,7 +63,7 @@ def test_the_memory_is_bounded_and_is_spent_on_the_window(monkeypatch):
 
 def test_a_key_that_many_rows_share_deletes_nothing():
     out, received = called(key="shop")
-    out.load([{"id": 1, "shop": "a", "x": NOON}], traits=Traits(("id",), deleted="x"), gone=rows([{"shop": "b"}]))
+    out.load([{"id": 1, "shop": "a", "x": NOON}], traits=Traits(("id",), deleted="x"))
     assert [(row["cronload_id"], row["cronload_deleted"]) for row in received] == [("a", False)]
 
 
@@ -139,7 +138,7 @@ def test_kafka_gets_keyed_objects_and_tombstones_from_one_warm_producer(kafka):
     out = Subject(Kafka(kafka.brokers, topic=topic, key="id"), list)
     out.load([{"id": 1, "tags": [{"k": 1}]}])
     warm = dict(kafka_module._warm)
-    written = out.load([{"id": 1, "x": NOON}], traits=Traits(deleted="x"), gone=rows([{"id": 2}]))
+    written = out.load([{"id": 1, "x": NOON}, {"id": 2, "x": NOON}], traits=Traits(deleted="x"))
     assert (written.rows, written.deleted) == (0, 2) and kafka_module._warm == warm
     found = sorted(kafka.read(topic), key=lambda message: message.key())
     assert [(m.key(), m.value() and exact(m.value())) for m in found] == [

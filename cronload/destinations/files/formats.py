@@ -16,7 +16,7 @@ from cronload.columns.convert import as_text, holds, matches, run_together
 from cronload.core.contracts import Notes, Rows
 from cronload.core.threads import ahead
 from cronload.destinations.files import avro
-from cronload.destinations.spelling import json_objects, slices
+from cronload.destinations.spelling import json_objects, small_as_text
 
 ROW_GROUP_BYTES = 24 * 2**20
 AVRO_BLOCK_BYTES = 2 * 2**20
@@ -53,11 +53,11 @@ def _encode(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path, fo
         if format == "avro":
             file.writelines(_in_threads(avro.block, _regroup(batches, AVRO_BLOCK_BYTES)))
         elif format == "csv":
-            file.writelines(_csv_lines(batch, guard) for batch in ahead(slices(batches)))
+            file.writelines(_csv_lines(batch, guard) for batch in ahead(small_as_text(batches)))
         elif format == "jsonl":
-            file.writelines(_in_threads(partial(_json_lines, end="\n"), slices(batches)))
+            file.writelines(_in_threads(partial(_json_lines, end="\n"), small_as_text(batches)))
         else:
-            file.writelines(_in_threads(partial(_json_lines, end=",\n"), slices(batches)))
+            file.writelines(_in_threads(partial(_json_lines, end=",\n"), small_as_text(batches)))
             file.seek(max(file.tell() - 2, 1))
             file.write(b"\n]\n")
 

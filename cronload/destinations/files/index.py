@@ -21,7 +21,7 @@ from cronload.core.errors import CronloadError
 from cronload.destinations.files.formats import read_parquet, write_file
 from cronload.destinations.files.manifest import Manifest
 from cronload.destinations.files.stores import Store
-from cronload.destinations.spelling import identities, slices
+from cronload.destinations.spelling import identities, small_as_text
 from cronload.destinations.window import position, positions
 
 SEAL_ROWS = 20_000
@@ -97,7 +97,7 @@ def _literal(path: Path | str) -> str:
 
 def _identified(rows: Rows, load: Load, by: Sequence[str]) -> Iterator[pa.RecordBatch]:
     done, like = 0, load.rereads_from if load.next_rereads_from is None else load.next_rereads_from
-    for batch in slices(rows if by == WHOLE_ROW else rows.read(by)):
+    for batch in small_as_text(rows if by == WHOLE_ROW else rows.read(by)):
         columns = [pa.arange(done, done + len(batch)), identities(batch), positions(batch, load.traits.cursor, like)]
         yield pa.record_batch(columns, schema=_READ)
         done += len(batch)

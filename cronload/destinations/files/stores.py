@@ -1,6 +1,5 @@
 """The few things that a commit needs of a folder, on disk or on S3. Each is atomic."""
 
-import fcntl
 import os
 import shutil
 import tempfile
@@ -9,6 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
+
+from cronload.core.folders import locked, opened, remove_abandoned
 
 _SCRATCH = ".cronload-writing-"
 
@@ -45,7 +46,7 @@ class Disk:
         return content, content
 
     def swap(self, name: str, version: object, content: bytes) -> object:
-        with _locked(self.workplace()):
+        with locked(self.workplace()):
             if (self.read(name) or (None, None))[1] != version:
                 return None
             draft = self.root / f".{name}.new"
@@ -83,35 +84,17 @@ class Disk:
 
 
 def _sync(path: Path) -> None:
-    with _opened(path) as descriptor:
+    with opened(path) as descriptor:
         os.fsync(descriptor)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def _locked(folder: Path, how: int = fcntl.LOCK_EX) -> Iterator[None]:
-    with _opened(folder) as descriptor:
-        fcntl.flock(descriptor, how)
-        yield
 
 
 @contextmanager
 def scratch_in(parent: Path) -> Iterator[Path]:
     """A private folder that is locked while in use, so that one without a lock was left by a killed run."""
     with ExitStack() as stack:
-        with _locked(parent):
-            for other in parent.glob(f"{_SCRATCH}*"):
-                with suppress(OSError), _locked(other, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                    shutil.rmtree(other)
+        with locked(parent):
+            remove_abandoned(parent.glob(f"{_SCRATCH}*"))
             folder = Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=parent))
-            stack.enter_context(_locked(folder))
+            stack.enter_context(locked(folder))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder

@@ -12,9 +12,9 @@ import pyarrow.csv
 
 from cronload.columns import kinds
 from cronload.columns.arrow import DIGITS, STRING, batch_of, field_of, tag_of, type_of
+from cronload.columns.arrow import Column as Values
 from cronload.columns.convert import convert, holds, matches, measure
 from cronload.columns.kinds import Kind
-from cronload.columns.records import Column as Values
 from cronload.columns.records import Shredder
 from cronload.core.contracts import Notes
 from cronload.core.errors import CronloadError

@@ -17,7 +17,7 @@ from cronload.core.http import Http
 from cronload.core.secrets import Secret
 from cronload.core.settings import several
 from cronload.core.threads import ahead
-from cronload.sources.files import lake, places, progress
+from cronload.sources.files import lake, places, progress, small
 from cronload.sources.files.batches import Batcher
 from cronload.sources.files.unpacking import FORMATS, NewPath, scratch, unpack
 
@@ -103,17 +103,13 @@ class Files(Source):
         if joined:
             context.notes.say("Files of the folder were joined or replaced, so new ones may repeat rows.")
             yield replace(self.traits(), rereads=True)
-        for file in files:
-            partition = lake.partition(file.name)
-            with scratch(context.folder) as new_path:
-                for found in self._read_file(file, seen, context, new_path):
-                    yield from [found] if isinstance(found, Traits) else batcher.add(found, partition)
+        for group in small.groups(files, self):
+            partition = lake.partition(group.files[0].name)
+            for found in self._read_group(group, seen, context):
+                yield from [found] if isinstance(found, Traits) else batcher.add(found, partition)
             # Each checkpoint copies the state, so their number follows the time spent and not the count of files.
-            if (
-                seen.moved
-                and time.time() > min(saved + _CHECKPOINT_SECONDS, context.deadline)
-                and file is not files[-1]
-            ):
+            is_due = time.time() > min(saved + _CHECKPOINT_SECONDS, context.deadline)
+            if seen.moved and is_due and group.files[-1] is not files[-1]:
                 yield from batcher.flush()
                 yield Checkpoint(seen.state(), more=True)
                 saved = time.time()
@@ -122,6 +118,13 @@ class Files(Source):
             del seen.files[key]
         if self.incremental:
             yield Checkpoint(seen.state())
+
+    def _read_group(self, group: small.Group, seen: progress.Seen, context: ReadContext) -> Iterator[Records | Traits]:
+        with scratch(context.folder) as new_path:
+            together = group.read(new_path, self, context.notes)
+            yield from together or ()
+            for file in group.files if together is None else ():
+                yield from self._read_file(file, seen, context, new_path)
 
     def _read_file(
         self, file: places.File, seen: progress.Seen, context: ReadContext, new_path: NewPath

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import bz2
 import copy
-from collections.abc import Iterator
+import lzma
+import os
+import zlib
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from cronload.columns import kinds
-from cronload.columns.arrow import field_of
+from cronload.columns.arrow import Column, field_of, rows_within
 from cronload.columns.names import NESTED
 from cronload.columns.records import MAX_DEPTH, check_width
 from cronload.core import exact_json
@@ -22,6 +26,15 @@ from cronload.sources.files.unpacking import BLOCK_BYTES, Content
 if TYPE_CHECKING:
     from cronload.sources.files import Files
 
+MAX_BLOCK_BYTES = 256 * 2**20
+_DEFLATE_RATIO = 1032  # the most that its format allows
+# Each gives at most so many bytes. The other codecs cannot pack tightly enough to need a look.
+_UNPACKERS: dict[str, Callable[[bytes, int], bytes]] = {
+    "deflate": lambda packed, most: zlib.decompressobj(-15).decompress(packed, most),
+    "bzip2": lambda packed, most: bz2.BZ2Decompressor().decompress(packed, most),
+    "xz": lambda packed, most: lzma.LZMADecompressor().decompress(packed, most),
+    "zstandard": lambda packed, most: pa.input_stream(pa.py_buffer(packed), "zstd").read_buffer(most),
+}
 _TYPES = {
     "null": pa.null(),
     "boolean": pa.bool_(),
@@ -47,6 +60,7 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBa
     try:
         with content.path.open("rb") as file:
             reader = fastavro.reader(file)
+            _check_blocks(file, reader.codec, fastavro)
             schema = copy.deepcopy(fastavro.schema.expand_schema(reader.writer_schema))
             _leave_as_stored(reader.writer_schema)
             size = 100
@@ -58,7 +72,7 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBa
                 yield batch
                 if len(rows) < size:
                     return
-                size = min(20_000, max(1, size * BLOCK_BYTES // 2 // max(batch.nbytes, 1)))
+                size = min(20_000, rows_within(BLOCK_BYTES // 2, batch))
     except CronloadError:
         raise
     except Exception as error:  # fastavro meets damage with errors of a dozen kinds
@@ -66,6 +80,23 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBa
             fix = "Add `cramjam` (for snappy), `backports.zstd` or `lz4` to pipelines/requirements.txt."
             raise CronloadError("Its compression needs a package that is not installed.", fix) from None
         raise CronloadError("It is an Avro file that is damaged or cut short.", private=str(error)) from None
+
+
+def _check_blocks(file: IO[bytes], codec: str, fastavro: Any) -> None:
+    """fastavro unpacks a whole block into memory, so each is measured first."""
+    first, end = file.tell(), os.fstat(file.fileno()).st_size
+    while file.tell() < end:
+        _, size = (fastavro.schemaless_reader(file, "long") for _ in range(2))
+        after = file.tell() + abs(size) + 16  # and the marker that ends it
+        harmless = codec not in _UNPACKERS or (codec == "deflate" and size * _DEFLATE_RATIO <= MAX_BLOCK_BYTES)
+        if not harmless and size <= MAX_BLOCK_BYTES:
+            size = len(_UNPACKERS[codec](file.read(size), MAX_BLOCK_BYTES + 1))
+        if size > MAX_BLOCK_BYTES and after <= end:
+            raise CronloadError(
+                f"It has a block of over {MAX_BLOCK_BYTES // 2**20} MB, unpacked.", "Write it with smaller blocks."
+            )
+        file.seek(after)
+    file.seek(first)
 
 
 def _leave_as_stored(schema: Any) -> None:
@@ -88,7 +119,7 @@ def _type(schema: Any) -> dict[str, Any]:
     return schema if isinstance(schema, dict) else {"type": schema}
 
 
-def _columns(name: str, schema: Any, values: list[Any], depth: int) -> Iterator[tuple[pa.Field, pa.Array]]:
+def _columns(name: str, schema: Any, values: list[Any], depth: int) -> Iterator[Column]:
     """Records become columns. Arrays, maps and unions of several types become JSON."""
     schema = _type(schema)
     logical = schema.get("logicalType")
@@ -101,7 +132,8 @@ def _columns(name: str, schema: Any, values: list[Any], depth: int) -> Iterator[
         field = field_of(name, kinds.Kind("decimal", schema.get("scale", 0)))
         if bytes in set(map(type, values)):
             units = [v if v is None else _as_arrow_holds_it(v) for v in values]
-            yield field, pa.array(units, pa.binary(16)).view(field.type)
+            (decimals := pa.array(units, pa.binary(16)).view(field.type)).validate(full=True)  # at most 38 digits
+            yield field, decimals
         else:
             yield field, pa.array(values, field.type)
     elif logical in ("decimal", "uuid"):

@@ -184,6 +184,11 @@ class _Grammar:
 _grammar = functools.lru_cache(_Grammar)
 
 
+def ends_with_a_row(lines: bytes, separator: str) -> bool:
+    """Whether no quote is left open, to swallow what is put after them."""
+    return b'"' not in lines or _grammar(separator, '"', False).end_of_rows(lines) == len(lines)
+
+
 @functools.lru_cache(maxsize=8)
 def _schema(names: tuple[str, ...]) -> pa.Schema:
     return pa.schema([tagged(name, CELL) for name in names])

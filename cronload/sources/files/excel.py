@@ -7,7 +7,6 @@ import fnmatch
 import functools
 import re
 import zipfile
-from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -38,14 +37,14 @@ def as_csv(path: Path, out: Path, options: Files) -> int:
     except BaseException:  # a panic in its Rust code is no Exception
         raise CronloadError("It is a workbook that is damaged or locked with a password.") from None
     spell = _SPELLINGS | {float: _number if options.decimal != "," else lambda n: _number(n).replace(".", ",")}
-    errors = Counter[str]()
-    spell[calamine.CellError] = lambda cell: errors.update([cell.value])
+    errors: list[object] = []
+    spell[calamine.CellError] = errors.append
     rows = sheet.iter_rows(preserve_errors=True) if sheet.height else ()
     with out.open("w", encoding="utf-8", newline="") as text:
         csv.writer(text).writerows(
             [cell if type(cell) is str else spell[type(cell)](cell) for cell in row] for row in rows
         )
-    return errors.total()
+    return len(errors)
 
 
 def _check_extent(path: Path) -> None:
@@ -54,7 +53,8 @@ def _check_extent(path: Path) -> None:
         return
     with zipfile.ZipFile(path) as archive:
         for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
-            declared = _DECLARED_CORNER.findall(next(_blocks(archive, name), b"")[: 2**12])
+            with archive.open(name) as sheet:
+                declared = _DECLARED_CORNER.findall(sheet.read(2**12))
             if (declared and _cells_within(declared) <= MAX_CELLS) or not any(map(_FAR.search, _blocks(archive, name))):
                 continue
             corners: list[tuple[bytes, bytes]] = []  # formatting alone inflates the declared size

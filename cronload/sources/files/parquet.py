@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.parquet
 
+from cronload.columns.arrow import rows_within
 from cronload.columns.records import check_width
 from cronload.core.contracts import Notes
 from cronload.core.errors import CronloadError
@@ -39,7 +40,7 @@ def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBa
             if len(sample) == file.metadata.num_rows:
                 yield sample
             else:
-                size = min(2**16, max(1, len(sample) * 2 * BLOCK_BYTES // max(sample.nbytes, 1)))
+                size = min(2**16, rows_within(2 * BLOCK_BYTES, sample))
                 yield from file.iter_batches(size, use_threads=False)
     except (pa.ArrowException, OSError, UnicodeError, StopIteration) as error:
         raise CronloadError("It is a Parquet file that is damaged or cut short.", private=str(error)) from None

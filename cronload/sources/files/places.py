@@ -1,5 +1,6 @@
 """Finding the files at a location, and getting each onto the local disk."""
 
+import errno
 import fnmatch
 import glob
 import os
@@ -173,7 +174,7 @@ def _asking_s3(label: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
-        if getattr(error, "errno", None) == 28:
+        if getattr(error, "errno", None) == errno.ENOSPC:
             raise
         passing = re.search("NETWORK_CONNECTION|SLOW_DOWN|INTERNAL_FAILURE|UNAVAILABLE|TIMEOUT", str(error))
         raise (Transient if passing else CronloadError)(

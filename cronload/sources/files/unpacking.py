@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import errno
 import importlib
 import re
 import shutil
@@ -171,7 +172,7 @@ def _inside(path: Path, packing: str, allowance: Allowance, new_path: NewPath) -
                 yield (out := allowance.copy(archive.open(name), new_path())), name
                 out.unlink()
     except (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-        if getattr(error, "errno", None) == 28:
+        if getattr(error, "errno", None) == errno.ENOSPC:
             raise
         raise CronloadError(f"It is a {packing} file that is damaged, cut short or locked with a password.") from None
 

@@ -13,6 +13,7 @@ from cronload.core.threads import ahead
 
 PAGE = 100
 MAX_PAGES = 100_000
+_PAGES_AHEAD = 8  # enough to go on fetching while a batch is proved and written
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _NO_ACCESS = (
     "Check the name. A private repository needs a token that may read it. A workflow's own token sees only its own "
@@ -70,7 +71,7 @@ class Api:
     def pages(self, first: Reply, early: bool = True) -> Iterator[tuple[Json, str | None]]:
         """Each page with the link to the next. With `early`, that is fetched while this one is decoded and used."""
         replies = self._replies(first)
-        for reply in ahead(replies) if early and "next" in first.links else replies:
+        for reply in ahead(replies, _PAGES_AHEAD) if early and "next" in first.links else replies:
             yield self.decode(reply), reply.links.get("next")
 
     def _replies(self, reply: Reply) -> Iterator[Reply]:

@@ -5,6 +5,7 @@ import json
 import random
 from decimal import Decimal
 
+import fastavro
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet
@@ -26,6 +27,18 @@ def test_a_file_that_unpacks_out_of_all_proportion(monkeypatch):
     for _ in range(4):
         text = gzip.compress(text[:100])
     assert "packed more than 3 times" in refusal(text)
+
+
+@pytest.mark.parametrize("codec", ["null", "deflate", "bzip2", "xz"])
+def test_an_avro_block_that_would_fill_the_memory(monkeypatch, codec):
+    def file(length):
+        schema = {"type": "record", "name": "r", "fields": [{"name": "a", "type": "string"}]}
+        fastavro.writer(out := io.BytesIO(), schema, [{"a": "x" * size} for size in (20_000, length)], codec)
+        return out.getvalue()
+
+    monkeypatch.setattr("cronload.sources.files.avro.MAX_BLOCK_BYTES", 2**20)
+    assert list(map(len, read(file(2**19)).column("a"))) == [20_000, 2**19]
+    assert "a block of over 1 MB" in refusal(file(2**21))
 
 
 @pytest.mark.parametrize(
