@@ -13,12 +13,13 @@ for module in pkgutil.iter_modules(cases.__path__):
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", epilog=f"Cases: {', '.join(CASES)}")
 parser.add_argument("cases", nargs="*", metavar="CASE", help="all of them by default")
-parser.add_argument("--scale", type=float, default=1, help="shrink the inputs, to try a case out")
-parser.add_argument("--repeats", type=int, default=3)
+parser.add_argument("--rows", type=int, help="in place of each case's own number")
+parser.add_argument("--repeats", type=int, default=3, help="timed rounds; with 0, the round that watches memory counts")
+parser.add_argument("--without", nargs="+", default=(), choices=("scripts", "copy", "peers"), help="sides to leave out")
 options = parser.parse_args()
 if unknown := set(options.cases) - set(CASES):
     parser.error(f"no such case: {', '.join(unknown)}")
 WORK.mkdir(exist_ok=True)
 for name in options.cases or CASES:
     with contextlib.ExitStack() as cleanup:
-        CASES[name](Bench(options.scale, options.repeats, cleanup))
+        CASES[name](Bench(options.rows, options.repeats, options.without, cleanup))

@@ -8,13 +8,13 @@ import subprocess
 import sys
 import textwrap
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tests.support.peers import environment
 from tests.support.project import HEADER
-from tests.support.servers import ROOT, postgres_server
+from tests.support.servers import ROOT, postgres_server, query
 
 WORK = ROOT / "benchmarks/.work"
 PEERS = ROOT / "benchmarks/peers"
@@ -22,12 +22,16 @@ LONG_RUN = 20  # seconds; a side that takes longer is timed once, since a cold c
 CASES: dict[str, Callable[["Bench"], None]] = {}
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
+    "AWS_EC2_METADATA_DISABLED": "true",
     "RUNTIME__DLTHUB_TELEMETRY": "false",
     "PATHWAY_TELEMETRY": "false",
     "SCARF_ANALYTICS": "false",
     "SLING_DISABLE_TELEMETRY": "true",
 }
 DLT = ("dlt[postgres,parquet]==1.31.0", "adbc-driver-postgresql", "connectorx", "sqlalchemy", "pymysql", "pymongo")
+DLT_DUCKDB = (*DLT, "dlt[duckdb]")
+PATHWAY = ("pathway==0.33.*", "opentelemetry-sdk<1.39")
+EMPTY = "drop schema if exists public, public_staging, cronload cascade; create schema public"
 
 
 def case(function: Callable[["Bench"], None]) -> Callable[["Bench"], None]:
@@ -43,9 +47,11 @@ class Side:
     env: dict[str, str] = field(default_factory=dict)
     before: Callable[[], object] = lambda: None  # untimed: puts the destination in its starting state
     loaded: Callable[[], object] | None = None  # a summary of the result, which must be equal on all sides
+    other_ways: dict[str, Sequence[Sequence[object]]] = field(default_factory=dict)  # commands for the same job
 
     def run(self, watch_memory: bool = False) -> tuple[float, int]:
         """Seconds, and with `watch_memory` the peak MB of all its processes together (which slows it)."""
+        shutil.rmtree(self.folder / ".dlt", ignore_errors=True)  # a scheduled run starts on a clean machine
         self.before()
         os.sync()  # so that no side pays for writing out what the one before it left in memory
         env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LANG": "C.UTF-8"}
@@ -74,13 +80,14 @@ def megabytes(pid: int) -> int:
 
 @dataclass
 class Bench:
-    scale: float  # multiplies every input's size; figures count only at 1
+    size: int | None  # rows, in place of each case's own number
     repeats: int
+    without: Collection[str]
     cleanup: contextlib.ExitStack
     _postgres: object = None
 
     def rows(self, count: int) -> int:
-        return max(100, int(count * self.scale))
+        return self.size or count
 
     @property
     def postgres(self):
@@ -88,11 +95,20 @@ class Bench:
         self._postgres = self._postgres or self.cleanup.enter_context(postgres_server(settings=""))
         return self._postgres
 
+    def into_postgres(self, summary: str, *, filled: bool = False, **env: str) -> dict:
+        """A side's options for a DATABASE_URL of its own, which is emptied before each run unless it is `filled`."""
+        url = self.postgres.new_database()
+        return {
+            "env": {"DATABASE_URL": url, **env},
+            "before": lambda: [query(url, sql) for sql in [EMPTY] * (not filled) + ["checkpoint"]],
+            "loaded": lambda: query(url, summary),
+        }
+
     def input(self, name: str, make: Callable[[Path], object]) -> Path:
         """A seeded input file, made once. Put its size in its name."""
         path = WORK / "inputs" / name
         if not path.exists():
-            partial = self.folder("making") / name
+            partial = self.folder(f"making-{name}") / name
             make(partial)
             path.parent.mkdir(exist_ok=True)
             partial.rename(path)
@@ -106,15 +122,21 @@ class Bench:
         self.cleanup.callback(shutil.rmtree, path.parent, ignore_errors=True)
         return path
 
-    def ours(self, pipeline: str, *, extras: str = "", scripts: bool = False, **options) -> Side:
-        """`cronload run`, or the three scripts, on a pipeline's body, installed as a user would have it."""
-        name = "cronload, three scripts" if scripts else "cronload"
+    def ours(self, pipeline: str, *, extras: str = "", scripts: bool = True, copy: Sequence = (), **options) -> Side:
+        """`cronload run` on a pipeline's body, installed as a user would have it.
+
+        It is also raced by the three scripts, and by `cronload copy` if that has arguments for the same job.
+        """
         python = environment(f"cronload-{extras}", "-e", f"{ROOT}[{extras}]")
-        folder = self.folder(f"{name}-{time.monotonic_ns()}")
+        folder = self.folder(f"cronload-{time.monotonic_ns()}")
         (folder / "pipelines").mkdir()
         (folder / "pipelines/main.py").write_text(f"{HEADER}pipeline = Pipeline()\n{textwrap.dedent(pipeline)}")
-        stages = [[python, ROOT / f"{stage}.py"] for stage in ("extract", "transform", "load")]
-        return Side(name, stages if scripts else [[python, "-m", "cronload", "run"]], folder, **options)
+        side = Side("cronload", [[python, "-m", "cronload", "run"]], folder, **options)
+        if scripts:
+            side.other_ways["scripts"] = [[python, ROOT / f"{stage}.py"] for stage in ("extract", "transform", "load")]
+        if copy:
+            side.other_ways["copy"] = [[python, "-m", "cronload", "copy", *copy]]
+        return side
 
     def peer(self, name: str, packages: Sequence[str], script: str, *arguments: object, **options) -> Side:
         """A script in benchmarks/peers, in an environment named after the first word of `name`."""
@@ -124,7 +146,9 @@ class Bench:
 
     def race(self, title: str, ours: Side, *others: Side, target: float | None = None) -> dict[str, tuple[float, int]]:
         """Print each side's median time and peak memory, and its time as a multiple of ours."""
-        sides = [ours, *others]
+        ways = {way: commands for way, commands in ours.other_ways.items() if way not in self.without}
+        sides = [ours, *(replace(ours, name=f"cronload, {way}", commands=commands) for way, commands in ways.items())]
+        sides += others if "peers" not in self.without else ()
         first, results = [], []
         for side in sides:  # this round also warms every cache
             first.append(side.run(watch_memory=True))
@@ -134,7 +158,7 @@ class Bench:
         rounds = [
             [once if once > LONG_RUN else side.run()[0] for side, (once, _) in zip(sides, first, strict=True)]
             for _ in range(self.repeats)
-        ]
+        ] or [[once for once, _ in first]]
         times, peaks = [statistics.median(column) for column in zip(*rounds, strict=True)], [peak for _, peak in first]
         print(f"\n{title}" + (f" (target {target:g}x)" if target else ""))
         for side, seconds, peak in zip(sides, times, peaks, strict=True):

@@ -10,6 +10,7 @@ from benchmarks.harness import Bench
 
 COLUMNS = """id bigint, customer_id bigint, name text, email text, country text, status text, quantity bigint,
     amount numeric(12,2), ordered_on date, updated_at timestamptz"""
+REPLACE = 'load(destinations.Database("orders", mode="replace"))'
 # The same on every side, whatever types a peer chose.
 SUMMARY = "select count(*), sum(id), sum(quantity), sum(round(amount::numeric, 2)), sum(length(name)) from {}"
 
@@ -57,3 +58,15 @@ def table(bench: Bench, count: int) -> pa.Table:
 
     options = pyarrow.csv.ConvertOptions(column_types={"amount": pa.decimal128(12, 2)})
     return pyarrow.csv.read_csv(file(bench, "csv", count), convert_options=options)
+
+
+def parquet(bench: Bench, count: int) -> Path:
+    import pyarrow.parquet as pq
+
+    return bench.input(f"orders-{count}.parquet", lambda path: pq.write_table(table(bench, count), path, 100_000))
+
+
+def for_pathway(bench: Bench, count: int) -> Path:
+    """The CSV with `id` renamed, since Pathway keeps that name for itself."""
+    plain = file(bench, "csv", count)
+    return bench.input(f"orders-{count}-order_id.csv", lambda path: path.write_bytes(b"order_" + plain.read_bytes()))

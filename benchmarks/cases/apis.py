@@ -2,16 +2,14 @@
 
 import json
 import random
-import shutil
 import sys
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from benchmarks import orders
 from benchmarks.harness import DLT, PEERS, Bench, Side, case
 from tests.support.github import Repository
-from tests.support.servers import ROOT, free_port, query, serving
+from tests.support.servers import ROOT, free_port, serving
 
 COMMITS = """
 commits = pipeline.extract("commits", sources.GitHub("acme/widgets", "commits"))
@@ -25,7 +23,6 @@ ORDERS = """
 source = sources.Rest("{}", records="items", pages=sources.NumberedPages(), concurrency={})
 pipeline.extract("orders", source).load(destinations.Database("orders", mode="merge", key="id"))
 """
-EMPTY = "drop schema if exists public, public_staging, cronload cascade; create schema public"
 
 
 def _commit_pages(bench: Bench, count: int) -> Path:
@@ -60,32 +57,22 @@ def _serve(bench: Bench, pages: Path, delay: float = 0) -> int:
     return port
 
 
-def _into_postgres(bench: Bench, side: Side, summary: str, *, filled: bool = False) -> Side:
-    """Give a side a database of its own. Each run starts on a clean machine, as a scheduled one does."""
-    url = side.env["DATABASE_URL"] = bench.postgres.new_database()
-    if filled:
-        side.run()
-
-    def before() -> None:
-        shutil.rmtree(side.folder / "state", ignore_errors=True)
-        query(url, "checkpoint" if filled else f"{EMPTY}; checkpoint")
-
-    return replace(side, before=before, loaded=lambda: query(url, summary))
-
-
-def _commit_sides(bench: Bench, port: int, *, filled: bool = False, scripts: bool = False) -> list[Side]:
+def _commit_sides(bench: Bench, port: int, *, filled: bool = False, scripts: bool = True) -> list[Side]:
     api = f"http://127.0.0.1:{port}"
-    sides = [bench.ours(COMMITS, scripts=each, env={"GITHUB_API_URL": api}) for each in [False, True][: 1 + scripts]]
-    sides.append(bench.peer("dlt", DLT, "dlt_api.py", "commits", f"{api}/repos/acme/widgets/commits"))
-    return [_into_postgres(bench, side, COMMITS_LOADED, filled=filled) for side in sides]
+    ours, theirs = (bench.into_postgres(COMMITS_LOADED, filled=filled, GITHUB_API_URL=api) for _ in range(2))
+    dlt = bench.peer("dlt", DLT, "dlt_api.py", "commits", f"{api}/repos/acme/widgets/commits", **theirs)
+    sides = [bench.ours(COMMITS, scripts=scripts, **ours), dlt]
+    for side in sides if filled else ():
+        side.run()
+    return sides
 
 
 @case
 def commits(bench: Bench) -> None:
     pages = _commit_pages(bench, count := bench.rows(50_000))
     title, port = f"{count:,} commits ({pages.stat().st_size / 1e6:.0f} MB), scrubbed and merged", _serve(bench, pages)
-    bench.race(f"{title} into an empty table", *_commit_sides(bench, port, scripts=True), target=4)
-    ours, dlt = _commit_sides(bench, port, filled=True)
+    bench.race(f"{title} into an empty table", *_commit_sides(bench, port), target=4)
+    ours, dlt = _commit_sides(bench, port, filled=True, scripts=False)
     ours.commands[0].append("--full-refresh")
     dlt.commands[0].append("--again")
     bench.race(f"{title} into a table that has them", ours, dlt)
@@ -94,19 +81,21 @@ def commits(bench: Bench) -> None:
 @case
 def nothing_new(bench: Bench) -> None:
     port = _serve(bench, _commit_pages(bench, bench.rows(1000)))
-    bench.race("A run that finds no new commit", *_commit_sides(bench, port, filled=True, scripts=True), target=2)
+    bench.race("A run that finds no new commit", *_commit_sides(bench, port, filled=True), target=2)
 
 
-def _order_sides(bench: Bench, port: int, concurrency: int = 1) -> list[Side]:
+def _order_sides(bench: Bench, port: int, concurrency: int = 1, *, scripts: bool = False) -> list[Side]:
     url = f"http://127.0.0.1:{port}/orders"
-    sides = bench.ours(ORDERS.format(url, concurrency)), bench.peer("dlt", DLT, "dlt_api.py", "orders", url)
-    return [_into_postgres(bench, side, orders.SUMMARY.format("orders")) for side in sides]
+    ours, theirs = (bench.into_postgres(orders.SUMMARY.format("orders")) for _ in range(2))
+    dlt = bench.peer("dlt", DLT, "dlt_api.py", "orders", url, **theirs)
+    return [bench.ours(ORDERS.format(url, concurrency), scripts=scripts, **ours), dlt]
 
 
 @case
 def rest(bench: Bench) -> None:
     port = _serve(bench, _order_pages(bench, count := bench.rows(200_000), 500))
-    bench.race(f"{count:,} orders from a REST API, 500 a page, merged", *_order_sides(bench, port), target=2)
+    title = f"{count:,} orders from a REST API, 500 a page, merged"
+    bench.race(title, *_order_sides(bench, port, scripts=True), target=2)
 
 
 @case

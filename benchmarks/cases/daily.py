@@ -5,11 +5,9 @@ import shutil
 import sys
 
 from benchmarks import orders
-from benchmarks.harness import DLT, Bench, case
+from benchmarks.harness import DLT, EMPTY, Bench, case
 from tests.support.relay import relay
 from tests.support.servers import ROOT, query
-
-EMPTY = "drop schema if exists public, public_staging, cronload cascade; create schema public"
 
 
 def _body(path: object) -> str:
@@ -22,10 +20,10 @@ def _body(path: object) -> str:
 def cold_install(bench: Bench) -> None:
     env = {name: value for name, value in os.environ.items() if name.startswith("PIP_")}
     env["DATABASE_URL"] = bench.postgres.new_database()
-    side = bench.ours(_body(orders.file(bench, "csv", 1000)), scripts=True, env=env)
+    side = bench.ours(_body(orders.file(bench, "csv", 1000)), env=env)
     venv = side.folder / ".venv"
     install = [venv / "bin/pip", "install", "--quiet", "--no-cache-dir", "-r", ROOT / "requirements.txt"]
-    scripts = [[venv / "bin/python", script] for _, script in side.commands]
+    scripts = [[venv / "bin/python", script] for _, script in side.other_ways.pop("scripts")]
     side.commands = [[sys._base_executable, "-m", "venv", venv], install, *scripts]
     side.before = lambda: shutil.rmtree(venv, ignore_errors=True)
     bench.race("A new environment with no cache, then 1,000 rows by the three scripts (target: well under 60 s)", side)
@@ -33,12 +31,9 @@ def cold_install(bench: Bench) -> None:
 
 @case
 def far_database(bench: Bench) -> None:
-    for count in (100, bench.rows(1_000_000)):
-        path, url = orders.file(bench, "csv", count), bench.postgres.new_database()
-        far = bench.cleanup.enter_context(relay(url, round_trip=0.03)).url
-        checks = {"before": lambda url=url: query(url, EMPTY)}
-        checks["loaded"] = lambda url=url: query(url, orders.SUMMARY.format("orders"))
-        ours = bench.ours(_body(path), env={"DATABASE_URL": far}, **checks)
-        dlt = bench.peer("dlt", DLT, "dlt_csv_to_database.py", path, far, "upsert", **checks)
-        dlt.before = lambda url=url, folder=dlt.folder: (query(url, EMPTY), shutil.rmtree(folder), folder.mkdir())
-        bench.race(f"{count:,} rows merged into PostgreSQL, 30 ms away", ours, dlt, target=2)
+    path, url = orders.file(bench, "csv", count := bench.rows(1_000_000)), bench.postgres.new_database()
+    far = bench.cleanup.enter_context(relay(url, round_trip=0.03)).url
+    checks = {"before": lambda: query(url, EMPTY), "loaded": lambda: query(url, orders.SUMMARY.format("orders"))}
+    ours = bench.ours(_body(path), copy=[path, far, "--table=orders", "--key=id"], env={"DATABASE_URL": far}, **checks)
+    dlt = bench.peer("dlt", DLT, "dlt_csv_to_database.py", path, far, "upsert", **checks)
+    bench.race(f"{count:,} rows merged into PostgreSQL, 30 ms away", ours, dlt, target=2)

@@ -1,13 +1,15 @@
-"""A million orders from PostgreSQL, MariaDB and MongoDB into an empty PostgreSQL table."""
+"""A million orders from PostgreSQL, MariaDB, SQLite, DuckDB and MongoDB into an empty PostgreSQL table."""
 
-import shutil
+import csv
+import sqlite3
 from contextlib import closing
 
+import duckdb
 import psycopg2
 import pyarrow as pa
 
 from benchmarks import orders
-from benchmarks.harness import DLT, Bench, case
+from benchmarks.harness import DLT, DLT_DUCKDB, Bench, case
 from tests.support import mariadb
 from tests.support.mongo import mongo_server
 from tests.support.servers import query
@@ -18,28 +20,19 @@ PIPELINE = """
 """
 PEERS = {
     "connectorx": ("dlt, ConnectorX", DLT),
+    "duckdb": ("dlt[duckdb]", DLT_DUCKDB),
     "dicts": ("dlt, documents", DLT),
     "pymongoarrow": ("dlt+pymongoarrow", (*DLT, "pymongoarrow")),
 }
 
 
 def _race(bench: Bench, title: str, source: str, url: str, extras: str, peers: list[str], target: float) -> None:
-    warehouse = bench.postgres.new_database()
-
-    def empty() -> None:
-        query(warehouse, "drop schema if exists public, cronload, dlt cascade; create schema public")
-        query(warehouse, "checkpoint")
-
-    def options(table: str) -> dict:
-        return {"before": empty, "loaded": lambda: query(warehouse, orders.SUMMARY.format(table))}
-
-    env = {"DATABASE_URL": warehouse, "SOURCE_URL": url}
-    ours = bench.ours(PIPELINE.format(source), extras=extras, env=env, **options("orders"))
-    others = [bench.peer(*PEERS[how], "dlt_database.py", how, url, warehouse, **options("dlt.orders")) for how in peers]
-    for side in others:
-        side.before = lambda home=side.folder: (empty(), shutil.rmtree(home / ".dlt", ignore_errors=True))
-        side.env["DLT_DATA_DIR"] = str(side.folder / ".dlt")
-    bench.race(title, ours, *others, target=target)
+    options = bench.into_postgres(orders.SUMMARY.format("orders"), SOURCE_URL=url)
+    copy = [url, options["env"]["DATABASE_URL"], "--table=orders"] if source == "Database" else ()
+    ours = bench.ours(PIPELINE.format(source), extras=extras, copy=copy, **options)
+    bench.race(
+        title, ours, *(bench.peer(*PEERS[how], "dlt_database.py", how, **options) for how in peers), target=target
+    )
 
 
 @case
@@ -60,6 +53,32 @@ def mariadb_source(bench: Bench) -> None:
         mariadb.query(url, f"create table orders ({orders.COLUMNS.replace('timestamptz', 'datetime')})")
         mariadb.query(url, "load data local infile %s into table orders fields terminated by ',' ignore 1 lines", path)
         _race(bench, f"{count:,} rows, MariaDB to PostgreSQL", "Database", url, "mysql", ["connectorx"], 2)
+
+
+@case
+def sqlite_source(bench: Bench) -> None:
+    def make(path) -> None:
+        with closing(sqlite3.connect(path)) as db, db, orders.file(bench, "csv", count).open() as file:
+            columns = orders.COLUMNS.replace("numeric(12,2)", "real").replace("timestamptz", "text")
+            db.execute(f"create table orders ({columns})")
+            db.executemany(
+                f"insert into orders values ({', '.join('?' * len(next(csv.reader(file))))})", csv.reader(file)
+            )
+
+    count = bench.rows(1_000_000)
+    url = f"sqlite:///{bench.input(f'orders-{count}.db', make)}"
+    _race(bench, f"{count:,} rows, SQLite to PostgreSQL", "Database", url, "", ["connectorx"], 2)
+
+
+@case
+def duckdb_source(bench: Bench) -> None:
+    def make(path) -> None:
+        with duckdb.connect(path) as db:
+            db.execute(f"create table orders as from '{source}'")
+
+    source = orders.parquet(bench, count := bench.rows(1_000_000))
+    url = f"duckdb:///{bench.input(f'orders-{count}.duckdb', make)}"
+    _race(bench, f"{count:,} rows, DuckDB to PostgreSQL", "Database", url, "", ["duckdb"], 2)
 
 
 @case

@@ -1,20 +1,25 @@
-"""A merge into PostgreSQL, and plain loads into SQLite and MariaDB."""
+"""A merge into PostgreSQL, and plain loads into SQLite, DuckDB, MariaDB and a stand-in for Redshift."""
 
-import shutil
 import sqlite3
 from contextlib import closing
 
+import duckdb
+
 from benchmarks import orders
-from benchmarks.harness import DLT, Bench, Side, case
+from benchmarks.harness import DLT, DLT_DUCKDB, PATHWAY, Bench, Side, case
 from tests.support import mariadb
 from tests.support.servers import query
 
-PATHWAY = ("pathway==0.33.*", "opentelemetry-sdk<1.39")
 SUMMARY = "select count(*), sum(customer_id), sum(quantity), sum(round(amount * 100)), sum(length(name)) from orders"
 
 
 def pipeline(path, options: str) -> str:
     return f'pipeline.extract("orders", sources.Files("{path}")).load(destinations.Database("orders", {options}))'
+
+
+def _replacing(bench: Bench, path, url: str, **options) -> Side:
+    copy = [path, url, "--table=orders", "--mode=replace"]
+    return bench.ours(pipeline(path, 'mode="replace"'), copy=copy, env={"DATABASE_URL": url}, **options)
 
 
 @case
@@ -44,7 +49,11 @@ def merge(bench: Bench) -> None:
     def dlt(how: str):
         return lambda path, url: bench.peer(f"dlt, {how}", DLT, "dlt_csv_to_database.py", path, url, how)
 
-    ours = filled(lambda path, url: bench.ours(pipeline(path, 'mode="merge", key="id"'), env={"DATABASE_URL": url}))
+    def cronload(path, url: str) -> Side:
+        copy = [path, url, "--table=orders", "--key=id"]
+        return bench.ours(pipeline(path, 'mode="merge", key="id"'), copy=copy, env={"DATABASE_URL": url})
+
+    ours = filled(cronload)
     peers = (filled(dlt(how)) for how in ("upsert", "delete-insert"))
     bench.race(f"{count:,} rows merged into PostgreSQL, 10% changed", ours, *peers, target=2)
 
@@ -54,20 +63,15 @@ def to_sqlite(bench: Bench) -> None:
     count = bench.rows(1_000_000)
     path, file = orders.file(bench, "csv", count), bench.folder("sqlite") / "orders.db"
 
-    def rename_id(renamed) -> None:  # Pathway reserves that name
-        with path.open("rb") as source, renamed.open("wb") as out:
-            out.write(b"order_")
-            shutil.copyfileobj(source, out)
-
     def loaded():
         with closing(sqlite3.connect(file)) as connection:
             return connection.execute(SUMMARY).fetchall()
 
     checks = {"before": lambda: [each.unlink() for each in file.parent.iterdir()], "loaded": loaded}
-    url, renamed = f"sqlite:///{file}", bench.input(f"orders-{count}-order_id.csv", rename_id)
+    url, renamed = f"sqlite:///{file}", orders.for_pathway(bench, count)
     bench.race(
         f"{count:,} rows into SQLite",
-        bench.ours(pipeline(path, 'mode="replace"'), env={"DATABASE_URL": url}, **checks),
+        _replacing(bench, path, url, **checks),
         bench.peer("dlt+ADBC", (*DLT, "adbc-driver-sqlite"), "dlt_csv_to_database.py", path, url, "replace", **checks),
         bench.peer("Pathway", PATHWAY, "pathway_csv_to_database.py", renamed, file, **checks),
         target=2,
@@ -87,7 +91,33 @@ def to_mariadb(bench: Bench) -> None:
     checks = {"before": empty, "loaded": lambda: [int(total) for total in mariadb.query(url, SUMMARY)[0]]}
     bench.race(
         f"{count:,} rows into MariaDB",
-        bench.ours(pipeline(path, 'mode="replace"'), extras="mysql", env={"DATABASE_URL": url}, **checks),
+        _replacing(bench, path, url, extras="mysql", **checks),
         bench.peer("dlt", DLT, "dlt_csv_to_database.py", path, url, "replace", **checks),
         target=2,
     )
+
+
+@case
+def to_duckdb(bench: Bench) -> None:
+    count = bench.rows(1_000_000)
+    path, file = orders.file(bench, "csv", count), bench.folder("duckdb") / "warehouse.duckdb"
+
+    def loaded():
+        with duckdb.connect(file, read_only=True) as db:
+            return [int(total) for total in db.execute(SUMMARY).fetchall()[0]]
+
+    checks, url = {"before": lambda: file.unlink(missing_ok=True), "loaded": loaded}, f"duckdb:///{file}"
+    dlt = bench.peer("dlt[duckdb]", DLT_DUCKDB, "dlt_csv_to_database.py", path, url, "replace", **checks)
+    bench.race(f"{count:,} rows into DuckDB", _replacing(bench, path, url, **checks), dlt, target=2)
+
+
+@case
+def to_redshift(bench: Bench) -> None:
+    """PostgreSQL stands in for it. With no bucket to stage files in, both sides send lists of values."""
+    path, checks = (
+        orders.file(bench, "csv", count := bench.rows(200_000)),
+        bench.into_postgres(orders.SUMMARY.format("orders")),
+    )
+    url = checks.pop("env")["DATABASE_URL"].replace("postgresql:", "redshift:")
+    dlt = bench.peer("dlt", DLT, "dlt_csv_to_database.py", path, url, "replace", **checks)
+    bench.race(f"{count:,} rows into a stand-in for Redshift", _replacing(bench, path, url, **checks), dlt, target=2)

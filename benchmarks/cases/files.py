@@ -2,57 +2,35 @@
 
 import json
 import random
-import shutil
-from dataclasses import replace
 from itertools import islice
 
 from benchmarks import orders
 from benchmarks.harness import DLT, Bench, Side, case
-from tests.support.servers import query
 
 PAID = """.filter("status = 'paid'").drop("email")"""
-COUNT = "select count(*), sum(id) from {}"
+COUNT = "select count(*), sum(id::bigint) from {}"
 
 
-def _into(side: Side, url: str, summary: str, filled: bool) -> Side:
-    def empty() -> None:
-        query(url, "drop schema if exists cronload, public cascade; create schema public")
-        shutil.rmtree(side.folder / ".dlt", ignore_errors=True)
-
-    def loaded() -> list[int]:
-        return [round(100 * value) for value in query(url, summary.format("orders"))[0]]
-
-    return replace(side, before=lambda: (filled or empty(), query(url, "checkpoint")), loaded=loaded)
-
-
-def _ours(bench: Bench, path: object, verbs="", summary=orders.SUMMARY, filled=False, copy=False, **options) -> Side:
-    url = bench.postgres.new_database()
-    load = 'load(destinations.Database("orders", mode="replace"))'
-    body = f'pipeline.extract("orders", sources.Files("{path}")){verbs}.{load}'
-    side = bench.ours(body, env={"DATABASE_URL": url}, **options)
-    if copy:
-        command = [*side.commands[0][:-1], "copy", path, url, "--table", "orders", "--mode", "replace"]
-        side = replace(side, name="cronload copy", commands=[command])
-    return _into(side, url, summary, filled)
+def _ours(bench: Bench, path: object, verbs="", summary=orders.SUMMARY, filled=False, **options) -> Side:
+    options |= bench.into_postgres(summary.format("orders"), filled=filled)
+    body = f'pipeline.extract("orders", sources.Files("{path}")){verbs}.{orders.REPLACE}'
+    copy = () if verbs else [path, options["env"]["DATABASE_URL"], "--table", "orders", "--mode", "replace"]
+    return bench.ours(body, copy=copy, **options)
 
 
 def _dlt(bench: Bench, path: object, kind: str, *paid: str, summary=orders.SUMMARY, filled=False) -> Side:
-    url = bench.postgres.new_database()
-    name, packages = ("dlt", DLT)
-    if kind in ("avro", "xlsx"):
-        name, packages = "dlt-readers", (*DLT, "fastavro", "python-calamine")
-    return _into(bench.peer(name, packages, "dlt_files.py", path, kind, url, *paid), url, summary, filled)
+    name, packages = (
+        ("dlt-readers", (*DLT, "fastavro", "python-calamine")) if kind in ("avro", "xlsx") else ("dlt", DLT)
+    )
+    options = bench.into_postgres(summary.format("orders"), filled=filled)
+    return bench.peer(name, packages, "dlt_files.py", path, kind, *paid, **options)
 
 
 def _orders(bench: Bench, kind: str) -> None:
     count = bench.rows(1_000_000)
-    path = orders.file(bench, kind, count)
-    title = f"{count:,} rows of {kind}"
-    sides = _ours(bench, path, PAID), _ours(bench, path, PAID, scripts=True), _dlt(bench, path, kind, "paid")
-    bench.race(f"{title}, filter and drop, into an empty table", *sides, target=2)
-    sides = _ours(bench, path, PAID, filled=True), _dlt(bench, path, kind, "paid", filled=True)
-    bench.race(f"{title}, filter and drop, into a filled table", *sides)
-    bench.race(f"{title}, copied whole", _ours(bench, path, copy=True), _dlt(bench, path, kind), target=2)
+    path, title = orders.file(bench, kind, count), f"{count:,} rows of {kind}"
+    bench.race(f"{title}, filter and drop", _ours(bench, path, PAID), _dlt(bench, path, kind, "paid"), target=2)
+    bench.race(f"{title}, whole", _ours(bench, path), _dlt(bench, path, kind), target=2)
 
 
 @case
@@ -66,20 +44,13 @@ def jsonl(bench: Bench) -> None:
 
 
 @case
-def ten_million(bench: Bench) -> None:
+def filled_table(bench: Bench) -> None:
     for kind in ("csv", "jsonl"):
-        (short, little), (long, much) = (
-            bench.race(f"{count:,} rows of {kind}", _ours(bench, orders.file(bench, kind, count), PAID))["cronload"]
-            for count in (bench.rows(1_000_000), bench.rows(10_000_000))
-        )
-        print(f"  Ten times the rows take {long / short:.1f}x the time (target 10x)", end=" ")
-        print(f"and {much / little:.2f}x the memory (target 1.25x, and under 400 MB).")
-
-
-def _parquet(bench, count, path):
-    import pyarrow.parquet
-
-    pyarrow.parquet.write_table(orders.table(bench, count), path)
+        path = orders.file(bench, kind, count := bench.rows(1_000_000))
+        sides = _ours(bench, path, PAID, filled=True, scripts=False), _dlt(bench, path, kind, "paid", filled=True)
+        for side in sides:
+            side.run()
+        bench.race(f"{count:,} rows of {kind}, filter and drop, replacing a filled table", *sides)
 
 
 def _avro(bench, count, path):
@@ -153,25 +124,34 @@ def _small_files(bench, count, path):
             (path / f"{number}.csv").write_text(header + "".join(islice(lines, 20)))
 
 
-SHAPES = [  # what is counted, how many, the file's ending, dlt's reader, and what makes it
-    ("rows of CSV", 100, "csv", "csv", lambda bench, count, path: shutil.copy(orders.file(bench, "csv", count), path)),
-    ("rows of Parquet", 1_000_000, "parquet", "parquet", _parquet),
-    ("rows of Avro", 300_000, "avro", "avro", _avro),
-    ("rows of Excel", 100_000, "xlsx", "xlsx", _xlsx),
-    ("rows of 300 columns", 50_000, "csv", "csv", _wide),
-    ("rows of long text", 20_000, "csv", "csv", _long_text),
-    ("rows of deep JSON", 200_000, "jsonl", "nested", _deep),
-    ("rows of sparse JSON", 200_000, "jsonl", "jsonl", _sparse),
-    ("small files", 5000, "files", "csv", _small_files),
-]
+def _shape(bench: Bench, what: str, count: int, ending: str, make, reader: str = "") -> None:
+    """`what` is counted, and `reader` is dlt's, if the ending does not name it."""
+    path = bench.input(f"{what.replace(' ', '-')}-{count}.{ending}", lambda path: make(bench, count, path))
+    path = path / "*.csv" if path.is_dir() else path
+    ours = _ours(bench, path, summary=COUNT, extras={"avro": "avro", "xlsx": "excel"}.get(ending, ""))
+    bench.race(f"{count:,} {what}", ours, _dlt(bench, path, reader or ending, summary=COUNT), target=2)
+
+
+@case
+def parquet(bench: Bench) -> None:
+    path = orders.parquet(bench, count := bench.rows(1_000_000))
+    bench.race(f"{count:,} rows of Parquet", _ours(bench, path), _dlt(bench, path, "parquet"), target=2)
+
+
+@case
+def avro(bench: Bench) -> None:
+    _shape(bench, "rows of Avro", bench.rows(1_000_000), "avro", _avro)
+
+
+@case
+def excel(bench: Bench) -> None:
+    _shape(bench, "rows of Excel", min(bench.rows(100_000), 1_000_000), "xlsx", _xlsx)
 
 
 @case
 def file_shapes(bench: Bench) -> None:
-    for what, full, ending, reader, make in SHAPES:
-        count = bench.rows(full)
-        name = f"{what.replace(' ', '-')}-{count}.{ending}"
-        path = bench.input(name, lambda path, make=make, count=count: make(bench, count, path))
-        path = path / "*.csv" if path.is_dir() else path
-        ours = _ours(bench, path, summary=COUNT, extras={"avro": "avro", "xlsx": "excel"}.get(ending, ""))
-        bench.race(f"{count:,} {what}", ours, _dlt(bench, path, reader, summary=COUNT), target=2)
+    _shape(bench, "rows of 300 columns", bench.rows(50_000), "csv", _wide)
+    _shape(bench, "rows of long text", bench.rows(20_000), "csv", _long_text)
+    _shape(bench, "rows of deep JSON", bench.rows(200_000), "jsonl", _deep, "nested")
+    _shape(bench, "rows of sparse JSON", bench.rows(200_000), "jsonl", _sparse)
+    _shape(bench, "small files", bench.rows(100_000) // 20, "files", _small_files, "csv")

@@ -18,7 +18,7 @@ for name in "ab":
 
 @case
 def empty_tasks(bench: Bench) -> None:
-    ours = bench.ours(CHAINS.format(chains=24))
+    ours = bench.ours(CHAINS.format(chains=24), scripts=False)
     settings = airflow_settings(bench.folder("airflow-home"), PEERS / "airflow")
     airflow = bench.peer("Airflow dag.test()", AIRFLOW, "airflow/chains.py", env=settings)
     migrate = [airflow.commands[0][0], "-m", "airflow", "db", "migrate"]
@@ -28,7 +28,7 @@ def empty_tasks(bench: Bench) -> None:
 
 @case
 def many_tasks(bench: Bench) -> None:
-    sides = [bench.ours(CHAINS.format(chains=tasks // 2)) for tasks in (500, 2500, 5000)]
+    sides = [bench.ours(CHAINS.format(chains=tasks // 2), scripts=False) for tasks in (500, 2500, 5000)]
     for side, tasks in zip(sides, (500, 2500, 5000), strict=True):
         side.name = f"cronload, {tasks:,} tasks"
     bench.race("Empty tasks (target: linear)", *sides)
@@ -37,6 +37,6 @@ def many_tasks(bench: Bench) -> None:
 @case
 def parallel_tasks(bench: Bench) -> None:
     body = BRANCHES.format(steps=bench.rows(50_000_000))
-    serial, parallel = bench.ours(body, env={"CRONLOAD_WORKERS": "1"}), bench.ours(body)
+    serial, parallel = bench.ours(body, scripts=False, env={"CRONLOAD_WORKERS": "1"}), bench.ours(body)
     serial.name = "cronload, one worker"
     bench.race("Two CPU-bound Python branches (target: under 0.65 of one worker's time)", serial, parallel)

@@ -4,7 +4,6 @@ The first race has no verb, so it shows what the others pay for starting up, sta
 """
 
 import duckdb
-import pyarrow.parquet as pq
 
 from benchmarks import orders
 from benchmarks.harness import DLT, Bench, Side, case
@@ -60,6 +59,7 @@ def summarised(side: Side) -> Side:
         result = duckdb.sql(f"select count(*), sum(hash(columns(*)::text)) from read_parquet({files})")
         return dict(zip(result.columns, result.fetchall()[0], strict=True))
 
+    side.before = lambda: [path.unlink() for path in side.folder.rglob("*.parquet")]
     side.loaded = summary
     return side
 
@@ -67,9 +67,7 @@ def summarised(side: Side) -> Side:
 @case
 def verbs(bench: Bench) -> None:
     count = bench.rows(1_000_000)
-    source = bench.input(
-        f"verbs-orders-{count}.parquet", lambda path: pq.write_table(orders.table(bench, count), path, 100_000)
-    )
+    source = orders.parquet(bench, count)
 
     def race(verb: str, table: str, *others: Side, extras: str = "") -> None:
         pipeline = f"""

@@ -1,10 +1,11 @@
-"""dlt_api.py commits|orders URL [--again]: an API merged into PostgreSQL by dlt, at its fastest for JSON rows.
+"""dlt_api.py commits|orders|log PLACE [--again]: an API or Git's log, merged by dlt at its fastest for dicts.
 
 Pages come from a plain requests session and dlt's own orjson, which is less work than its REST client does.
 """
 
 import os
 import re
+import subprocess
 import sys
 
 os.environ |= {
@@ -59,8 +60,22 @@ def orders(url):
         yield page["items"]
 
 
+@dlt.resource(name="commits", primary_key="sha", write_disposition=MERGE, columns={"parents": {"data_type": "json"}})
+def log(path):
+    form = "--format=" + "%x01".join(["%H", "%T", "%P", "%an", "%ae", "%aI", "%cn", "%ce", "%cI", "%B"])
+    entries = subprocess.check_output(["git", "-C", path, "log", "-z", form], text=True).split("\0")[:-1]
+    for start in range(0, len(entries), 10_000):
+        yield [logged(*entry.split("\1")) for entry in entries[start : start + 10_000]]
+
+
+def logged(sha, tree, parents, name, email, at, by, by_email, by_at, message):
+    author, committer = {"name": name, "email": email, "date": at}, {"name": by, "email": by_email, "date": by_at}
+    commit = {"author": author, "committer": committer, "message": message.rstrip("\n"), "tree": {"sha": tree}}
+    return {"sha": sha, "commit": commit, "parents": [{"sha": parent} for parent in parents.split()]}
+
+
 if __name__ == "__main__":
     destination = dlt.destinations.postgres(os.environ["DATABASE_URL"])
-    pipeline = dlt.pipeline("api", destination=destination, dataset_name="public", pipelines_dir="state")
-    resource = {"commits": commits, "orders": orders}[sys.argv[1]]
+    pipeline = dlt.pipeline("api", destination=destination, dataset_name="public")
+    resource = {"commits": commits, "orders": orders, "log": log}[sys.argv[1]]
     pipeline.run(resource(sys.argv[2]), loader_file_format="csv")

@@ -1,9 +1,9 @@
-"""dlt from a table or a collection to PostgreSQL. Usage: dlt_database.py HOW SOURCE_URL TARGET_URL"""
+"""dlt from a table or a collection: dlt_database.py HOW, with SOURCE_URL and DATABASE_URL set"""
 
 import os
 import sys
 
-how, source, target = sys.argv[1:]
+how, source, target = sys.argv[1], os.environ["SOURCE_URL"], os.environ["DATABASE_URL"]
 if how == "dicts":
     os.environ["NORMALIZE__WORKERS"] = "2"
     os.environ["DATA_WRITER__FILE_MAX_ITEMS"] = os.environ["DATA_WRITER__BUFFER_MAX_ITEMS"] = "10000"
@@ -16,7 +16,13 @@ def table():
     from dlt.sources.sql_database import sql_table
 
     url = source.replace("postgresql:", "postgresql+psycopg2:").replace("mysql:", "mysql+pymysql:")
-    return sql_table(url, "orders", backend="connectorx", backend_kwargs={"conn": source})
+    return sql_table(url, "orders", backend="connectorx", backend_kwargs={"conn": source.replace(":////", ":///")})
+
+
+def batches():
+    import duckdb
+
+    yield from duckdb.connect(source.removeprefix("duckdb:///")).sql("from orders").to_arrow_reader(2**17)
 
 
 def documents():
@@ -41,7 +47,7 @@ def documents():
 
 
 if __name__ == "__main__":
-    pipeline = dlt.pipeline("database", destination=dlt.destinations.postgres(target), dataset_name="dlt")
-    rows = table() if how == "connectorx" else documents()
+    pipeline = dlt.pipeline("database", destination=dlt.destinations.postgres(target), dataset_name="public")
+    rows = {"connectorx": table, "duckdb": batches}.get(how, documents)()
     form = "csv" if how == "dicts" else "parquet"
     pipeline.run(rows, table_name="orders", write_disposition="replace", loader_file_format=form)

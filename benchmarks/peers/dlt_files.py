@@ -1,9 +1,10 @@
 """dlt at its fastest on files: Arrow batches, Parquet load files and the ADBC driver.
 
-python dlt_files.py PATTERN FORMAT DATABASE_URL [paid]
+python dlt_files.py PATTERN FORMAT [paid]
 """
 
 import glob
+import os
 import sys
 from datetime import datetime, time
 
@@ -11,7 +12,7 @@ import dlt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-pattern, kind, url, *paid = sys.argv[1:]
+pattern, kind, *paid = sys.argv[1:]
 paths = sorted(glob.glob(pattern))
 
 
@@ -68,8 +69,7 @@ if __name__ == "__main__":
     if kind == "nested":
         dlt.config["normalize.workers"] = 2
         dlt.config["data_writer.file_max_items"] = 10_000
-    pipeline = dlt.pipeline(
-        "files", destination=dlt.destinations.postgres(url), dataset_name="public", pipelines_dir=".dlt/pipelines"
-    )
+    destination = dlt.destinations.postgres(os.environ["DATABASE_URL"])
+    pipeline = dlt.pipeline("files", destination=destination, dataset_name="public")
     rows, files = (nested(), "csv") if kind == "nested" else (arrow(), "parquet")
     pipeline.run(rows, table_name="orders", write_disposition="replace", loader_file_format=files)

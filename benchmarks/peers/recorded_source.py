@@ -1,4 +1,4 @@
-"""An Airbyte connector that plays back a recorded stream, so that both sides wait for nothing but themselves."""
+"""An Airbyte connector and Singer tap that plays back a recording, so that a side waits for nothing but itself."""
 
 import json
 import shutil
@@ -22,8 +22,14 @@ ANSWERS = {
     "discover": {"type": "CATALOG", "catalog": {"streams": [STREAM]}},
 }
 
-if sys.argv[1] == "read":
+SINGER = {"stream": "orders", "schema": STREAM["json_schema"], "key_properties": []}
+
+if "--discover" in sys.argv:
+    print(json.dumps({"streams": [SINGER | {"tap_stream_id": "orders", "metadata": []}]}))
+elif sys.argv[1] in ("read", "--config"):
+    if sys.argv[1] != "read":
+        print(json.dumps({"type": "SCHEMA", **SINGER}), flush=True)
     with open(sys.argv[sys.argv.index("--config") + 1]) as config, open(json.load(config)["path"], "rb") as recording:
         shutil.copyfileobj(recording, sys.stdout.buffer, 2**20)
 else:
-    print(json.dumps(ANSWERS[sys.argv[1]]))
+    print(json.dumps(ANSWERS.get(sys.argv[1], {})))

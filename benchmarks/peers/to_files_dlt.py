@@ -13,5 +13,7 @@ import pyarrow.csv
 if __name__ == "__main__":
     path, format, folder = sys.argv[1:]
     batches = (batch for batch in pyarrow.csv.open_csv(path, pyarrow.csv.ReadOptions(block_size=16 * 2**20)))
-    pipeline = dlt.pipeline("files", destination=dlt.destinations.filesystem(folder), pipelines_dir="state")
+    names = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_ENDPOINT_URL")
+    keys = {name.lower().replace("aws_end", "end"): os.environ[name] for name in names if name in os.environ}
+    pipeline = dlt.pipeline("files", destination=dlt.destinations.filesystem(folder, credentials=keys or None))
     pipeline.run(batches, table_name="orders", loader_file_format=format)

@@ -40,5 +40,5 @@ if kind == "jsonl":
 else:
     options = {"bootstrap.servers": place, "enable.idempotence": "true", "compression.type": "lz4"}
     keyed = orders.with_columns(key=pw.this.order_id.to_string())
-    pw.io.kafka.write(keyed, options, "pathway", format="json", key=keyed.key)
+    pw.io.kafka.write(keyed, options, "orders", format="json", key=keyed.key)
 pw.run(monitoring_level=pw.MonitoringLevel.NONE)
