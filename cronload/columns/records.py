@@ -66,10 +66,12 @@ class Shredder:
             check_width(len(self.paths))
             yield from self.columns(values, (*path, key))
 
-    def columns(self, values: Sequence[Any], path: tuple[object, ...]) -> Iterator[Column]:
-        """The values of one key as a column, or as several if they are objects."""
+    def columns(
+        self, values: Sequence[Any], path: tuple[object, ...], types: set[type] | None = None
+    ) -> Iterator[Column]:
+        """The values of one key as a column, or as several if they are objects. `types` are theirs, if known."""
         name = self._repair(NESTED.join(map(str, path)))
-        types = set(map(type, values))
+        types = types or set(map(type, values))
         if any(issubclass(found, dict) for found in types):
             objects = values if types == {dict} else [v if isinstance(v, dict) else _EMPTY for v in values]
             if self._opens(name, objects, len(path)):

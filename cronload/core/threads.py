@@ -1,8 +1,9 @@
-"""Overlap of waiting and working, with bounded memory."""
+"""Items that are made on another thread, with bounded memory and with their exception kept."""
 
 import queue
 import threading
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -37,3 +38,23 @@ def ahead(items: Iterable[T], depth: int = 2) -> Generator[T, None, None]:
     finally:
         abandoned.set()
         room.release()
+
+
+def noting(items: Iterable[T], failures: list[Exception]) -> Iterator[T]:
+    """For a library that pulls the items itself, and would pass on only the text of their exception."""
+    try:
+        yield from items
+    except Exception as error:
+        failures.append(error)
+        raise
+
+
+@contextmanager
+def raising_first(failures: list[Exception]) -> Iterator[None]:
+    """Raise what `noting` kept, in place of the library's own error."""
+    try:
+        yield
+    except Exception:
+        if failures:
+            raise failures[0] from None
+        raise

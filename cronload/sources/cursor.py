@@ -12,79 +12,27 @@ A source inherits its options from `CursorSource`, or makes a `Cursor` of its ow
 from __future__ import annotations
 
 import math
-import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from decimal import Context, Decimal
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from cronload.columns.names import NESTED, find, lookup
 from cronload.core.contracts import Checkpoint, Json, ReadContext, Records, Source, Traits
 from cronload.core.errors import CronloadError, one_of, shape
 from cronload.core.settings import Duration, seconds, several
+from cronload.sources.cursor_values import EPOCH, Value, instant, parse, rank_of, sort_of, spell
 
-Value: TypeAlias = datetime | date | int | Decimal
 R = TypeVar("R", bound=Records)
 
 FORMAT = 1
 LOOKBACK = 300  # seconds
 ROWS_PER_SECOND = 2000  # of a slow link. A read that would not end in time at this rate goes in the cursor's order.
 _PER_SECOND = {"s": 1, "ms": 1000}
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ZONES_AHEAD = 14 * 3600  # the most that a clock on a wall is ahead of UTC
 _PLACEHOLDER = 10 * 365 * 86400  # a time this far ahead, such as 9999-12-31, stands for "never"
-_NUMBER = re.compile(r"[+-]?\d{1,400}(\.\d+)?([eE][+-]?\d{1,3})?", re.ASCII)
-_NO_VALUE = re.compile(r"|0000-.*|\d{4}-(00|\d\d-00).*|[+-]?inf(inity)?|nan|nat|<na>", re.IGNORECASE)
-
-
-def parse(raw: object) -> Value | None:
-    """A cursor value as a number, date or time. Digits past the microsecond go, which only lowers a bound."""
-    if raw is None or type(raw) in (int, datetime, date):
-        return raw  # type: ignore[return-value]
-    text = str(raw).strip()
-    try:
-        if text[4:5] == text[7:8] == "-":
-            return date.fromisoformat(text) if len(text) == 10 else datetime.fromisoformat(text.replace("UTC", "Z"))
-    except ValueError:
-        pass
-    if number := _NUMBER.fullmatch(text):
-        return Decimal(text) if any(number.groups()) else int(text)
-    if _NO_VALUE.fullmatch(text):
-        return None
-    raise ValueError
-
-
-def spell(value: Value) -> str:
-    """ISO 8601, with a zone only if the value has one, or plain digits."""
-    if isinstance(value, date):
-        return value.isoformat().replace("+00:00", "Z")
-    return f"{Decimal(value):f}"
-
-
-def instant(value: date) -> datetime:
-    """A date counts as its midnight, and a time with no zone as UTC."""
-    if not isinstance(value, datetime):
-        return datetime(value.year, value.month, value.day, tzinfo=UTC)
-    return value if value.tzinfo else value.replace(tzinfo=UTC)
-
-
-def text_bound(value: date, upper: bool = False) -> str | None:
-    """A date safely beyond the bound, for comparing with ISO times as text, whatever their offset or separator."""
-    day = instant(value).toordinal() + (3 if upper else -2)
-    return date.fromordinal(day).isoformat() if 0 < day <= date.max.toordinal() else None
-
-
-def _rank(value: Value) -> Any:
-    # A difference, since two times in one zone compare by their wall clocks, and since it cannot overflow.
-    return instant(value) - _EPOCH if isinstance(value, date) else value
-
-
-def _sort(value: Value) -> str:
-    if isinstance(value, datetime):
-        return "times with a zone" if value.tzinfo else "times without a zone"
-    return "dates" if isinstance(value, date) else "numbers"
 
 
 @dataclass(frozen=True)
@@ -122,7 +70,7 @@ class Cursor:
     def own(self, value: Value | None) -> Value | None:
         """A bound in the column's own unit."""
         if self.epoch and isinstance(value, date):
-            return (instant(value) - _EPOCH) // (timedelta(seconds=1) / _PER_SECOND[self.epoch])
+            return (instant(value) - EPOCH) // (timedelta(seconds=1) / _PER_SECOND[self.epoch])
         return value
 
     def rereads_from(self, state: Json) -> Value | None:
@@ -170,13 +118,13 @@ class Scan:
         start = cursor.own(parse(cursor.start))
         if context.run.backfill:
             self.low, self.high = cursor.own(context.run.interval_start), cursor.own(context.run.interval_end)
-        elif start is not None and (self.low is None or self._rank_beside(start, self.low) > _rank(self.low)):
+        elif start is not None and (self.low is None or self._rank_beside(start, self.low) > rank_of(self.low)):
             self.low = start
         self._began: int = partial.get("began", int(time.time()))
         self._mark = parse(self._state.get("mark"))
         self._present, self._future = parse(partial.get("mark")), parse(partial.get("future"))
         self._limits: dict[str, tuple[Any, Any]] = {}
-        self._sorts = {_sort(value) for value in (self._mark, self._present) if value is not None}
+        self._sorts = {sort_of(value) for value in (self._mark, self._present) if value is not None}
         self._path: tuple[Any, ...] = ()
         self._names: set[str] = set()  # of the columns seen while the cursor's was not among them
 
@@ -213,14 +161,14 @@ class Scan:
         if self._names and not self._path and self._mark is None and self.reached is None:
             find(self.cursor.column, self._names)
         was, reached = self._mark, self.reached
-        if was is not None and self._present is None and _rank(was) <= self._horizon(was):
+        if was is not None and self._present is None and rank_of(was) <= self._horizon(was):
             reached = None  # the stored mark is a present-day value too
-        mark = max((value for value in (was, reached) if value is not None), key=_rank, default=None)
+        mark = max((value for value in (was, reached) if value is not None), key=rank_of, default=None)
         if mark is None:
             return Checkpoint({"format": FORMAT})
         minutes = max(0, int(time.time() - self._began) // 60) if self._is_time(mark) else 0
         if was is not None and minutes:  # the bound never falls, because destinations forget the rows below it
-            moved = _rank(mark) - _rank(was)
+            moved = rank_of(mark) - rank_of(was)
             minutes = min(minutes, self._state.get("minutes", 0) + int(moved // self._span(60)))
         state = {"format": FORMAT, "mark": spell(mark)} | ({"minutes": minutes} if minutes else {})
         self.cursor.rereads_from(state)  # options that do not suit the column should fail this run, not the next
@@ -229,7 +177,7 @@ class Scan:
     def passed(self, raw: object) -> Iterator[Checkpoint]:
         """For a read in the cursor's order: a checkpoint at this value, if that is further than the read began."""
         value, began = self.cursor.parse(raw), parse(self.position)
-        if value is not None and (began is None or _rank(value) > _rank(began)):
+        if value is not None and (began is None or rank_of(value) > rank_of(began)):
             yield self.checkpoint(spell(value))
 
     def _values(self, records: list[Any]) -> list[Any]:
@@ -265,21 +213,21 @@ class Scan:
             # Usually the two ends speak for the whole batch.
             ends = pa.array(list(pc.min_max(values).values()), values.type).cast(pa.string()).to_pylist()
             highest = self.cursor.parse(ends[1])
-            if all(self._judge(ends)) and highest is not None and _rank(highest) <= self._horizon(highest):
+            if all(self._judge(ends)) and highest is not None and rank_of(highest) <= self._horizon(highest):
                 return batch
         return batch.filter(pa.array(self._judge(values.cast(pa.string()).to_pylist())))
 
     def _judge(self, raws: list[Any]) -> list[bool]:
         """Whether each value is within the bounds. Those that are move the pending mark."""
         kept, sort, low, high, horizon = [], None, None, None, None
-        present, future = (None if value is None else _rank(value) for value in (self._present, self._future))
+        present, future = (None if value is None else rank_of(value) for value in (self._present, self._future))
         for value in map(self.cursor.parse, raws):
             if value is None:
                 kept.append(self.nulls)
                 continue
-            if sort != (sort := _sort(value)):
+            if sort != (sort := sort_of(value)):
                 (low, high), horizon = self._limits_for(value), self._horizon(value)
-            rank = _rank(value)
+            rank = rank_of(value)
             kept.append((low is None or rank >= low) and (high is None or rank < high))
             if not kept[-1]:
                 continue
@@ -291,7 +239,7 @@ class Scan:
         return kept
 
     def _limits_for(self, value: Value) -> tuple[Any, Any]:
-        sort = _sort(value)
+        sort = sort_of(value)
         if sort not in self._limits:
             self._sorts.add(sort)
             if len(self._sorts - {"dates"}) > 1 or self._sorts >= {"dates", "numbers"}:
@@ -311,11 +259,11 @@ class Scan:
         if isinstance(bound, date) != isinstance(value, date):
             given = "start= is" if self.high is None else "a backfill's bounds are"
             raise CronloadError(
-                f"The cursor column {self.cursor.column!r} holds {_sort(value)}, but {given} in {_sort(bound)}.",
+                f"The cursor column {self.cursor.column!r} holds {sort_of(value)}, but {given} in {sort_of(bound)}.",
                 "If its numbers are times since 1970, set epoch='s' or epoch='ms'.",
             )
         zoneless = isinstance(bound, datetime) and not getattr(value, "tzinfo", None)
-        return _rank(bound.replace(tzinfo=None) if zoneless else bound)  # type: ignore[union-attr,call-arg]
+        return rank_of(bound.replace(tzinfo=None) if zoneless else bound)  # type: ignore[union-attr,call-arg]
 
     def _is_time(self, value: Value) -> bool:
         return isinstance(value, date) or bool(self.cursor.epoch)

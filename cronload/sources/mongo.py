@@ -16,7 +16,8 @@ from typing import Any
 from cronload.core.contracts import Checkpoint, Json, Notes, ReadContext, Records, Traits
 from cronload.core.errors import CronloadError, Transient, require
 from cronload.core.secrets import Secret, reveal
-from cronload.sources.cursor import ROWS_PER_SECOND, Cursor, CursorSource, Scan, Value, instant, parse, text_bound
+from cronload.sources.cursor import ROWS_PER_SECOND, Cursor, CursorSource, Scan
+from cronload.sources.cursor_values import Value, instant, parse, text_bound
 from cronload.warehouse.address import patience
 
 NOT_A_DATE = "dates outside the years 1 to 9999 stored as null"

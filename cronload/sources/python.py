@@ -103,7 +103,7 @@ def _items(result: object) -> Iterator[Any]:
 def _pages(items: Iterable[Any], notes: Notes) -> Iterator[Records]:
     page: list[dict[str, Any]] = []
     for item in items:
-        is_row = isinstance(item, dict | Mapping)
+        is_row = type(item) is dict or isinstance(item, Mapping)
         if is_row:  # a copy, since a function may yield one dict again and again
             page.append({k: None if isinstance(v, float) and v != v else v for k, v in item.items()})
         if page and (len(page) >= _PAGE or not is_row):

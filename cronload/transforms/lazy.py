@@ -88,7 +88,7 @@ def grouped(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[list[pa.Re
     for batch in filter(len, batches):
         waiting.append(batch)
         held += batch.get_total_buffer_size() + len(batch)
-        # A few columns of a staged batch keep all of it in memory, which only the allocator knows.
+        # A slice of a batch keeps all of it in memory, which only the allocator knows.
         if max(held, pa.total_allocated_bytes() - before) >= size:
             yield waiting
             waiting = []

@@ -11,7 +11,7 @@ from duckdb._sources import ArrowScanSource
 
 from cronload.columns.arrow import batch_of, field_of, kind_of
 from cronload.core.contracts import Rows, VerbContext
-from cronload.core.errors import CronloadError
+from cronload.core.threads import noting, raising_first
 from cronload.transforms import duck
 from cronload.transforms.lazy import grouped
 
@@ -88,15 +88,12 @@ class _Scan(ArrowScanSource):
         schema, names = pa.schema([self.fields[place] for place in places]), self.obj.schema.names
 
         def batches() -> Iterator[pa.RecordBatch]:
-            try:
-                for batch in self.obj.read([names[place] for place in places if names]):
-                    arrays = batch.columns if names else [pa.nulls(len(batch))] * len(schema)
-                    yield batch_of(list(zip(schema, arrays, strict=True)), len(batch))
-            except Exception as error:
-                self.failures.append(error)  # DuckDB would pass on only its text
-                raise
+            for batch in self.obj.read([names[place] for place in places if names]):
+                arrays = batch.columns if names else [pa.nulls(len(batch))] * len(schema)
+                yield batch_of(list(zip(schema, arrays, strict=True)), len(batch))
 
-        return pa.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__(), columns is not None
+        reader = pa.RecordBatchReader.from_batches(schema, noting(batches(), self.failures))
+        return reader.__arrow_c_stream__(), columns is not None
 
 
 def _connect(plan: Plan, context: VerbContext, failures: list[Exception]) -> Any:
@@ -120,14 +117,9 @@ def run(
     fields = [field_of(name, kind_of(schema.field(place))) for name, place in zip(names, places, strict=True)]
     sql = f"select {', '.join(f'c{place}' for place in places) or 'true'} from ({plan.sql})"
     failures: list[Exception] = []
-    try:
-        with _connect(plan, context, failures) as connection, duck.explained(saw_rows=True):
-            for batch in connection.sql(sql, params=dict(plan.params) or None).to_arrow_reader(batch_rows):
-                yield batch_of([(f, _as(batch[n], f.type)) for n, f in enumerate(fields)], len(batch))
-    except CronloadError:
-        if failures:
-            raise failures[0] from None
-        raise
+    with raising_first(failures), _connect(plan, context, failures) as connection, duck.explained(saw_rows=True):
+        for batch in connection.sql(sql, params=dict(plan.params) or None).to_arrow_reader(batch_rows):
+            yield batch_of([(f, _as(batch[n], f.type)) for n, f in enumerate(fields)], len(batch))
 
 
 def _as(array: pa.Array, held: pa.DataType) -> pa.Array:

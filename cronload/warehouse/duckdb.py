@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -13,6 +14,7 @@ import duckdb
 from cronload.columns import kinds
 from cronload.columns.kinds import Kind
 from cronload.core.errors import CronloadError
+from cronload.core.threads import noting, raising_first
 from cronload.warehouse.address import patience
 from cronload.warehouse.db import Db
 from cronload.warehouse.faults import fault
@@ -149,9 +151,15 @@ class DuckDb(Db):
             self.execute(f"alter table {table.sql} alter {name} type {column.type} using {value}")
 
     def copy(self, table: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> None:
-        insert = f"insert into {table} ({self.listed(column.name for column in columns)}) select * from _cronload_batch"
+        """In one statement: one for each batch would write every row to the log as well."""
+        import pyarrow as pa
+
+        batches, failures = iter(batches), list[Exception]()
+        if (first := next(batches, None)) is None:
+            return
+        stream = pa.RecordBatchReader.from_batches(first.schema, noting(chain([first], batches), failures))
         with self.explained():
-            for batch in batches:
-                self.connected().register("_cronload_batch", batch)
-                self.execute(insert)
-                self.connected().unregister("_cronload_batch")
+            self.connected().register("_cronload_rows", stream)
+            with raising_first(failures):
+                self.execute(f"insert into {table} ({self.listed(c.name for c in columns)}) from _cronload_rows")
+            self.connected().unregister("_cronload_rows")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
+from types import SimpleNamespace
 from typing import Any
 
 import pgpq
@@ -15,26 +16,11 @@ from cronload.columns import kinds
 from cronload.columns.arrow import kind_of, pieces
 from cronload.columns.convert import each
 from cronload.core import exact_json
-from cronload.core.threads import ahead
+from cronload.core.threads import ahead, noting, raising_first
 from cronload.warehouse.encodings import escaped, joined, spelled
 from cronload.warehouse.tables import Column
 
 _SLICE_BYTES = 2**20
-
-
-class _Stream:
-    """What psycopg2 reads from. It would turn our exception into its own, so that is kept here."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self.chunks = chunks
-        self.failure: BaseException | None = None
-
-    def read(self, size: int) -> bytes:
-        try:
-            return next(self.chunks, b"")
-        except BaseException as error:
-            self.failure = error
-            raise
 
 
 def copy(connection: Any, target: str, columns: Sequence[Column], batches: Iterable[pa.RecordBatch]) -> None:
@@ -44,13 +30,11 @@ def copy(connection: Any, target: str, columns: Sequence[Column], batches: Itera
     binary = all(_has_binary_form(column, field) for column, field in zip(columns, first.schema, strict=True))
     # Small pieces keep the server busy from the start, and libpq's buffer short.
     small = pieces(chain([first], batches), _SLICE_BYTES)
-    with closing(ahead((_binary if binary else _text)(columns, small), depth=12)) as chunks:
-        stream = _Stream(chunks)
-        try:
-            connection.cursor().copy_expert(f"copy {target} from stdin{' (format binary)' * binary}", stream)
-        finally:
-            if stream.failure:
-                raise stream.failure from None
+    failures: list[Exception] = []
+    with closing(ahead((_binary if binary else _text)(columns, small), depth=12)) as chunks, raising_first(failures):
+        watched = noting(chunks, failures)
+        stream = SimpleNamespace(read=lambda size: next(watched, b""))
+        connection.cursor().copy_expert(f"copy {target} from stdin{' (format binary)' * binary}", stream)
 
 
 def _has_binary_form(column: Column, field: pa.Field) -> bool:

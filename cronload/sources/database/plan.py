@@ -14,7 +14,8 @@ from cronload.columns.names import find
 from cronload.core.contracts import Checkpoint, ReadContext, Records, Traits
 from cronload.core.errors import CronloadError
 from cronload.core.secrets import Secret, reveal
-from cronload.sources.cursor import ROWS_PER_SECOND, Scan, Value, instant, parse, text_bound
+from cronload.sources.cursor import ROWS_PER_SECOND, Scan
+from cronload.sources.cursor_values import Value, instant, parse, text_bound
 from cronload.sources.database.reader import Column, Reader
 from cronload.warehouse.connect import connect
 

@@ -155,10 +155,10 @@ def _number(name: str, digits: pa.Array) -> Values:
 def from_rows(rows: Sequence[Sequence[Any]], columns: Sequence[Column], notes: Notes) -> pa.RecordBatch:
     """Rows of Python values, as a DB-API driver gives them."""
     lists = zip(*rows, strict=True) if rows else [()] * len(columns)
-    return batch_of([_held(list(values), c, notes) for values, c in zip(lists, columns, strict=True)], len(rows))
+    return batch_of([_held(values, c, notes) for values, c in zip(lists, columns, strict=True)], len(rows))
 
 
-def _held(values: list[Any], column: Column, notes: Notes) -> Values:
+def _held(values: Sequence[Any], column: Column, notes: Notes) -> Values:
     name, kind = column.name, column.kind or kinds.NULL
     types = set(map(type, values)) - {type(None)}
     if not types:
@@ -168,7 +168,7 @@ def _held(values: list[Any], column: Column, notes: Notes) -> Values:
         values, types = [value if value is None else bytes(value) for value in values], {bytes}
     if kind == kinds.BOOLEAN and types == {int} and set(values) <= {0, 1, None}:
         return field_of(name, kind), pa.array(values, pa.int64()).cast(pa.bool_())
-    field, held = next(Shredder(notes, whole=[name]).columns(values, (name,)))
+    field, held = next(Shredder(notes, whole=[name]).columns(values, (name,), types))
     if types == {Decimal} or (kind == kinds.NUMBER and types <= {int, float, str}):
         digits = pa.array([value if value is None else str(value) for value in values], pa.string())
         if pc.all(matches(digits, r"-?\d+(\.\d+)?([eE][+-]?\d{1,3})?")).as_py():

@@ -39,10 +39,6 @@ class Auth(Part):
         """What to add to a request. `refused` got a 401, so another is wanted if there can be one."""
         raise NotImplementedError
 
-    def is_single_use(self) -> bool:
-        """Whether signing in spends something that only a run can store."""
-        return False
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}(...)"
 
@@ -113,6 +109,7 @@ class OAuth2(Auth):
         return super().secrets() + ["STATE_KEY"] * self.is_single_use()
 
     def is_single_use(self) -> bool:
+        """Whether signing in spends something that only a run can store."""
         return self.refresh_token is not None and self.rotates
 
     def sign(self, context: ReadContext, refused: Signature | None = None) -> Signature:

@@ -17,7 +17,8 @@ from cronload.core.errors import CronloadError, OutOfTime
 from cronload.core.http import HttpError, Reply, host, same_origin
 from cronload.core.secrets import Secret, redact, reveal, secrets_in
 from cronload.core.settings import seconds
-from cronload.sources.cursor import Scan, spell
+from cronload.sources.cursor import Scan
+from cronload.sources.cursor_values import spell
 from cronload.sources.rest.auth import Signature
 from cronload.sources.rest.replies import Page
 
