@@ -68,6 +68,15 @@ def postgres(folder):
 
 
 @contextmanager
+def redshift(folder):
+    """PostgreSQL stands in, with Redshift's string escapes and snapshot isolation."""
+    settings = "-c fsync=off -c standard_conforming_strings=off -c 'default_transaction_isolation=repeatable read'"
+    with servers.postgres_server(settings) as server, relay(url := server.new_database()) as between:
+        env = {"DATABASE_URL": between.url.replace("postgresql:", "redshift:")}
+        yield Scene(MODES, tables(lambda sql: servers.query(url, sql)), env, between)
+
+
+@contextmanager
 def mysql(folder):
     with mariadb.mariadb_server() as server, relay(url := server.new_database()) as between:
         yield Scene(MODES, tables(lambda sql: mariadb.query(url, sql)), {"DATABASE_URL": between.url}, between)

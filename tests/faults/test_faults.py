@@ -13,7 +13,16 @@ from tests.support.kafka import kafka_cluster
 from tests.support.servers import wait_until
 
 # Faults in the long form, 1,000 in all.
-LONG = {"duck": 50, "s3": 50, "mysql": 100, "streams": 100, "postgres": 350, "files": 200, "sqlite": 150}
+LONG = {
+    "duck": 50,
+    "s3": 50,
+    "mysql": 100,
+    "streams": 100,
+    "postgres": 300,
+    "redshift": 50,
+    "files": 200,
+    "sqlite": 150,
+}
 
 
 def inject(project, name, faults, seed):

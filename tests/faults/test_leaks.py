@@ -104,11 +104,15 @@ def readers(project, stack, web):
             run("insert into t values (1, '{email}', '{owner}', '{note}')".format(**FLAT[0]))
     project.write("inputs/rows.jsonl", "".join(json.dumps(row) + "\n" for row in ROWS))
     project.write("inputs/ragged.csv", f"id,email,owner\n1,a,b\n2,{MASKED},{VALUE},{MASKED}\n3,a,b\n")
+    project.write("inputs/whole.csv", f"id,email,owner\n1,{MASKED},{VALUE}\n")
     project.write("inputs/broken.jsonl", json.dumps(ROWS[0])[:-9] + "\n")
     project.write("inputs/connector.py", CONNECTOR)
     for name, fail in (("good", False), ("bad", True)):
         source = {"executable": f"{sys.executable} inputs/connector.py", "config": {"token": "${KEY}", "fail": fail}}
         project.write(f"connections/{name}.yaml", json.dumps({"source": source}))
+    git = ["git", "-C", project.folder / "inputs", "-c", "user.name=A", "-c", f"user.email={MASKED}"]
+    for command in (["init"], ["commit", "--allow-empty", "--message", f"{VALUE} by {MASKED}"]):
+        subprocess.run([*git, *command], check=True, capture_output=True, env=project.env)
     keyed = "auth=sources.ApiKey(secret('KEY'), param='key'), cursor='at', key='id', cursor_param='since'"
     good = [
         "Files('inputs/rows.jsonl', incremental=True)",
@@ -126,6 +130,8 @@ def readers(project, stack, web):
     bad = [
         "Files('inputs/ragged.csv')",
         "Files('inputs/broken.jsonl')",
+        "Files('inputs/*.csv')",
+        "Git('inputs', branch='nothing')",
         "Files(secret('FILE_URL').within('{}/echo/404'), format='csv')",
         *(f"Rest('{web.url}/echo/{status}', {keyed})" for status in (200, 400, 401, 500)),
         f"Rest('{web.url}/rows', records='nothing')",
@@ -161,7 +167,8 @@ def write_pipelines(project, good, bad):
     succeed.append(write("good_rejects", verbs=".check('id = 1', on_fail='reject')" + SAFE))
     succeed.append(write("good_scrub", verbs=".scrub_emails()"))
     succeed.append(write("good_files", verbs=SAFE, destination="Files('lake', format='jsonl', commit=True)"))
-    succeed.append(write("good_github", "GitHub('acme/widgets', 'commits')", ".scrub_emails().rename(sha='id')"))
+    for name, source in {"github": "GitHub('acme/widgets', 'commits')", "git": "Git('inputs')"}.items():
+        succeed.append(write(f"good_{name}", source, ".scrub_emails().rename(sha='id')"))
     fail = [write(f"bad_{number}", source, SAFE) for number, source in enumerate(bad)]
     fail += [write(f"bad_{name}", "Files('inputs/rows.jsonl')", verbs + SAFE) for name, verbs in FAILURES.items()]
     fail += [write(f"bad_table_{name}", verbs=SAFE) for name in TABLES]

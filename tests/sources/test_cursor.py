@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cronload.core.errors import CronloadError
-from cronload.sources.cursor import Cursor, CursorSource, instant, parse, spell, text_bound
+from cronload.sources.cursor import Cursor, CursorSource
+from cronload.sources.cursor_values import instant, parse, spell, text_bound
 from tests.sources.polling import backfill, context
 
 NOON = datetime(2020, 1, 1, 12, tzinfo=UTC)
