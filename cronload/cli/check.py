@@ -38,10 +38,8 @@ def check_pipelines(names: Sequence[str], *, connect: bool, graph: bool = False,
     """With `stage`, try only what that stage script would use, since it has no other secrets."""
     terminal, found, failures = Terminal(), discover(names), 0
     sound = [one.pipeline for one in found if one.pipeline and not one.problems]
-    in_folder = [
-        one.pipeline for one in found if one.pipeline in sound and one.path and one.path.parent.name == "pipelines"
-    ]
-    missing = list(lacking(list(filter(None, in_folder)))) if WORKFLOW.exists() else []
+    in_folder = [one.pipeline for one in found if one.path and one.path.parent.name == "pipelines"]
+    missing = list(lacking([pipeline for pipeline in sound if pipeline in in_folder])) if WORKFLOW.exists() else []
     for one in found if not stage else ():
         problems = [f"{problem.line or one.path}: {problem.message}" for problem in one.problems]
         problems += [f"{one.path}: {message}" for pipeline, message in missing if pipeline is one.pipeline]

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from cronload.core.errors import CronloadError
-from cronload.core.folders import locked, remove_abandoned
+from cronload.core.locks import locked, remove_abandoned
 from cronload.core.settings import setting
 
 _STAGED = "run-staged"

@@ -82,6 +82,16 @@ def test_only_its_own_pages_can_read_or_start_anything(server, filled, monkeypat
     assert ask(server, "/start", form)[0] == 303 and started == [("orders", [])]
 
 
+def test_the_page_of_a_pipeline_that_has_rejected_rows(server, filled):
+    filled.pipeline("""
+        rows = pipeline.extract("rows", sources.Python(lambda: [{"id": 1}, {"id": 2}], cursor="id", key="id"))
+        rows.check("id = 1", on_fail="reject").load(destinations.Database("t", mode="merge"))
+    """)
+    assert "1 rejected" in filled.run()
+    status, text = ask(server, "/" + address("pipeline", "main"))
+    assert status == 200 and "rows → database t" in text
+
+
 def test_an_export_is_whole_and_holds_no_logs_or_cursors(filled):
     assert "Wrote 126 pages" in filled.cli("ui", "--export", "site").output
     site = {path.name: path.read_text() for path in (filled.folder / "site").iterdir()}

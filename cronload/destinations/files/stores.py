@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from cronload.core.folders import locked, opened, remove_abandoned
+from cronload.core.locks import locked, opened, remove_abandoned
 
 _SCRATCH = ".cronload-writing-"
 

@@ -126,7 +126,7 @@ def _schema_changes(site: Site, runs: Sequence[RunOutcome]) -> Html:
 def _cursors(site: Site, db: Db, name: str) -> Html:
     items = []
     for owner, load, cursor, updated in cursors.every(db):
-        for extract, stored in cursor["extracts"].items() if owner == name else ():
+        for extract, stored in cursor.get("extracts", {}).items() if owner == name else ():  # rejects have none
             if (state := stored.get("state")) is not None:
                 value = tag("code", clip(plain(exact_json.encode(state).decode()), 500))
                 items.append(tag("li", value, tag("small", site.when(updated), f" · {extract} → {load}")))

@@ -6,7 +6,6 @@ import os
 import select
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Self
 
 from cronload.core.errors import CronloadError
@@ -95,12 +94,3 @@ class Process:
     def __exit__(self, *_: object) -> None:
         with self._child:
             self._stop()
-
-
-@contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Wait for a lock between processes, which the kernel frees if its holder is killed."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield

@@ -14,9 +14,10 @@ from pathlib import Path
 
 from cronload.core.errors import CronloadError, Transient
 from cronload.core.fingerprint import fingerprint
+from cronload.core.locks import lock_file
 from cronload.core.secrets import redact
 from cronload.core.settings import minimal_environment, setting
-from cronload.sources.connectors.process import Process, locked
+from cronload.sources.connectors.process import Process
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -88,7 +89,7 @@ def install(packages: Sequence[str], python: str) -> Path:
     python = python or (os.path.realpath(sys.executable) if sys.version_info < (3, 14) else "3.13")
     name = re.split(r"[^\w-]", packages[0])[0]
     home = cache / f"{name}-{fingerprint([packages, python, str(cache)])}"
-    with locked(home.with_suffix(".lock")):
+    with lock_file(home.with_suffix(".lock")):
         if not ((home / "ready").exists() and (home / "bin/python").exists()):
             shutil.rmtree(home, ignore_errors=True)
             for command in _install_commands(home, packages, python):

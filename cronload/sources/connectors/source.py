@@ -16,11 +16,11 @@ from cronload.core import exact_json
 from cronload.core.contracts import Checkpoint, Described, Json, Notes, ReadContext, Records, Source, Traits
 from cronload.core.errors import CronloadError, about, suggest
 from cronload.core.fingerprint import fingerprint
+from cronload.core.locks import lock_file
 from cronload.core.secrets import Secret
 from cronload.core.settings import Duration, seconds, several
 from cronload.sources.connectors import schemas, sharing
 from cronload.sources.connectors.connection import Connection
-from cronload.sources.connectors.process import locked
 from cronload.sources.connectors.programs import Program
 from cronload.sources.connectors.session import STATE_FORMAT, Event, Session, Stream
 
@@ -84,7 +84,7 @@ class Connector(Source):
         folder = context.folder.absolute() / f"connector-{fingerprint([type(self).__name__, repr(self.file)])}"
         # One connection runs once at a time, since two sign-ins at once would spend the same single-use token.
         with about(str(self.connection)), contextlib.ExitStack() as turn:
-            turn.enter_context(locked(folder.with_suffix(".lock")))
+            turn.enter_context(lock_file(folder.with_suffix(".lock")))
             session = self._session(folder, context)
             catalog = self._catalog(session, folder / "discovered.json")
             own = self._stream(catalog, context.state)

@@ -7,8 +7,7 @@ import math
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from urllib.parse import quote_plus, urlencode
@@ -17,6 +16,7 @@ from cronload.core import exact_json
 from cronload.core.contracts import Part, ReadContext
 from cronload.core.errors import CronloadError, about
 from cronload.core.http import Reply, excerpt
+from cronload.core.locks import lock_file
 from cronload.core.secrets import Secret, hide, reveal
 
 Text = str | Secret
@@ -127,7 +127,8 @@ class OAuth2(Auth):
 
         if signature := usable():
             return signature
-        with _alone(lineage):
+        # Against all other threads and processes of this machine, whichever pipeline they work for.
+        with lock_file(Path(tempfile.gettempdir(), f"cronload-{os.getuid()}-{lineage}.lock")):
             shared = context.folder / f"oauth-{grant}.json"  # another worker may have signed in meanwhile
             if shared.exists():
                 _access_tokens[grant] = tuple(json.loads(shared.read_text()))
@@ -173,14 +174,3 @@ def _no_token(reply: Reply, code: str) -> CronloadError:
 
 def _digest(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()[:20]
-
-
-@contextmanager
-def _alone(name: str) -> Iterator[None]:
-    """Keep out all other threads and processes of this machine, whichever pipeline they work for."""
-    import fcntl
-
-    path = Path(tempfile.gettempdir(), f"cronload-{os.getuid()}-{name}.lock")
-    with open(os.open(path, os.O_CREAT | os.O_RDONLY | os.O_NOFOLLOW, 0o600)) as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
