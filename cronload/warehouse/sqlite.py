@@ -53,6 +53,8 @@ _CAUSES = {  # by a part of the error's name
 _ONLY_SQL = r"no such|syntax error|incomplete input|ambiguous|already exists|misuse of|one statement|too many|no column"
 _VALUES_PER_INSERT = 10_000
 
+sqlite3.register_converter("DATE", lambda text: date.fromisoformat(text.decode()))
+sqlite3.register_converter("TIMESTAMP", lambda text: datetime.fromisoformat(text.decode()))
 sqlite3.register_converter("TIMESTAMPTZ", lambda text: datetime.fromisoformat(text.decode()))
 sqlite3.register_converter("BOOLEAN", lambda text: text != b"0")
 
@@ -81,7 +83,11 @@ class Sqlite(Db):
         except OSError as error:
             raise fault("file", str(error)) from None
         connection = sqlite3.connect(
-            path, patience(120, least=5), sqlite3.PARSE_DECLTYPES, isolation_level=None, check_same_thread=False
+            path,
+            timeout=patience(120, least=5),
+            detect_types=sqlite3.PARSE_DECLTYPES,
+            isolation_level=None,
+            check_same_thread=False,
         )
         connection.create_function("cronload_digits", 1, _digits, deterministic=True)
         connection.create_collation("cronload_number", lambda one, other: int(Decimal(one).compare(Decimal(other))))
