@@ -76,7 +76,7 @@ class Evidence:
             whole = cells.cast(pa.int64())
         except pa.ArrowInvalid:
             return None
-        if not whole.cast(pa.string()).equals(cells):
+        if not _are_shortest(cells):
             return None
         self.fitting = [reading for reading in fitting if reading.kind == kinds.NUMBER]
         self._see_typed(kinds.INTEGER, whole)
@@ -215,6 +215,16 @@ def tidy(cells: pa.Array) -> pa.Array:
         return cells
     cells = pc.ascii_trim(cells, " \t")
     return pc.if_else(pc.equal(cells, ""), None, cells)
+
+
+def _are_shortest(integers: pa.Array) -> bool:
+    """Whether none is written like +1, 0x1, 01 or -0. It is several times faster than writing them out again."""
+    text = bytes(run_together(integers))
+    signs = text.translate(None, b"0123456789")
+    if signs.strip(b"-") or (signs and b"-0" in text):
+        return False
+    from_zero = pc.starts_with(integers, "0").true_count
+    return not from_zero or bool(from_zero == pc.equal(integers, "0").true_count)
 
 
 def _without_null_words(text: pa.Array) -> pa.Array:

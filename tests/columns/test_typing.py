@@ -1,3 +1,4 @@
+import re
 import uuid
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cronload.columns.arrow import CELL, kind_of, tagged
+from cronload.columns.proof import Evidence
 from cronload.columns.readings import Spelling
 from cronload.columns.staging import Stager
 from cronload.columns.stored import column_types
@@ -281,3 +283,11 @@ def test_json_dates_in_another_spelling_stay_text_with_a_note(day):
     read = Read(records(day, None))
     assert read.column() == ("text", [day, None]) and "not in ISO 8601" in read.said
     assert not Read(records(day), records("soon")).said
+
+
+@given(st.lists(st.none() | st.from_regex(r"[-+ ]?(0[xX])?[0-2]{1,3} ?", fullmatch=True), min_size=1, max_size=4))
+def test_cells_are_staged_as_integers_only_if_those_give_back_the_same_text(cells):
+    field, staged = Evidence().see(tagged("a", CELL), pa.array(cells, pa.string()), Spelling())
+    assert staged.cast(pa.string()).to_pylist() == cells
+    written = [cell for cell in cells if cell]
+    assert (field.type == pa.int64()) == (bool(written) and all(re.fullmatch(r"0|-?[1-9]\d*", c) for c in written))

@@ -1,11 +1,13 @@
 """One file in each format. Equal rows give equal bytes, however they were split into batches."""
 
 import bisect
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -46,7 +48,7 @@ def _encode(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path, fo
 
             # A small dictionary page ends the wasted effort early in a column whose values are all different.
             with pq.ParquetWriter(file, schema, dictionary_pagesize_limit=2**16) as writer:
-                for group in ahead(_regroup(batches, ROW_GROUP_BYTES), depth=1):
+                for group in ahead(_syncing(file, _regroup(batches, ROW_GROUP_BYTES)), depth=1):
                     writer.write_batch(group, row_group_size=len(group))
             return
         file.write(_header(schema, format, guard))
@@ -60,6 +62,14 @@ def _encode(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path, fo
             file.writelines(_in_threads(partial(_json_lines, end=",\n"), small_as_text(batches)))
             file.seek(max(file.tell() - 2, 1))
             file.write(b"\n]\n")
+
+
+def _syncing(file: IO[bytes], groups: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The disk catches up while a group is encoded, so that the commit has little to wait for."""
+    for number, group in enumerate(groups):
+        yield group
+        if number > 1:
+            os.fsync(file.fileno())
 
 
 def read_parquet(paths: Iterable[Path]) -> Iterator[pa.RecordBatch]:
