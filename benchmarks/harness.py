@@ -152,7 +152,7 @@ class Bench:
         first, results = [], []
         for side in sides:  # this round also warms every cache
             first.append(side.run(watch_memory=True))
-            results += [(side.name, side.loaded())] if side.loaded else []
+            results += [(side.name, side.loaded())] if side.loaded and sides[1:] else []
         if any(result != results[0][1] for _, result in results):
             sys.exit(f"{title}: the sides loaded different rows: {results}")
         rounds = [

@@ -35,6 +35,7 @@ def cronload() -> None:
 
 
 def main(*command: str) -> None:
+    gc.set_threshold(50_000)  # importing makes about that many objects, and no garbage
     try:
         load_dotenv()
         cronload.main([*command, *sys.argv[1:]], prog_name="cronload")

@@ -100,6 +100,7 @@ class Session:
             # A catch-up that is out of time stays due, and goes on with the next run.
             todo = {s.run.pipeline: s.later for s in starts if s.run.backfill or time.time() < s.deadline}
             if not todo or self.engine.stop.asked:
+                self.engine.executor.close()  # the workers give back their memory while the report is made
                 return ledgers
             self.remember([outcome for outcome in outcomes if outcome.pipeline in todo])
             left = starts[0].deadline - time.time()

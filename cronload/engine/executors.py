@@ -56,7 +56,7 @@ def failure(message: str, *, transient: bool = False) -> Result:
     return Result(TaskOutcome("", "", "failed", error=message), transient=transient)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Worker:
     process: Any
     pipe: Connection
@@ -69,7 +69,8 @@ class _Worker:
             os.killpg(self.process.pid, signal.SIGKILL)  # with the programs that it started
         self.process.kill()
         self.pipe.close()
-        self.process.join()
+        if self.order:  # an idle one can write nothing more, so it need not be waited for
+            self.process.join()
 
 
 class Local:
@@ -82,9 +83,9 @@ class Local:
         return len(self.busy) < self.size
 
     def submit(self, order: Order) -> None:
-        for old in (worker for worker in self.idle if worker.jobs >= _JOBS_IN_A_LIFE):
+        for old in [worker for worker in self.idle if worker.jobs >= _JOBS_IN_A_LIFE or not worker.process.is_alive()]:
             old.kill()
-        self.idle = [worker for worker in self.idle if worker.process.is_alive()]
+            self.idle.remove(old)
         # The worker that finished last has the libraries loaded and the connections warm.
         worker = self.idle.pop() if self.idle else self._start()
         worker.order, worker.deadline = order, time.monotonic() + (order.timeout or float("inf"))
@@ -105,7 +106,8 @@ class Local:
         soonest = min((worker.deadline - time.monotonic() for worker in self.busy.values()), default=seconds)
         ready = wait(list(self.busy), max(0, min(seconds, soonest)))
         for pipe, worker in list(self.busy.items()):
-            assert worker.order
+            order = worker.order
+            assert order
             try:
                 if time.monotonic() > worker.deadline:
                     raise TimeoutError
@@ -115,13 +117,14 @@ class Local:
                     raise EOFError
                 message = pipe.recv()
                 if isinstance(message, Result):
+                    worker.order = None
                     self.idle.append(self.busy.pop(pipe))
             except (EOFError, OSError) as error:
                 self.busy.pop(pipe).kill()
                 died = f"Its process died (exit code {worker.process.exitcode}); -9 often means out of memory."
-                late = f"It was stopped at its timeout of {worker.order.timeout or 0:g} s."
+                late = f"It was stopped at its timeout of {order.timeout or 0:g} s."
                 message = failure(late if isinstance(error, TimeoutError) else died)
-            events.append((worker.order, message))
+            events.append((order, message))
         return events
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from decimal import Decimal
-from itertools import islice, product
+from itertools import chain, islice, product
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -128,7 +128,9 @@ def computed(rows: Rows, name: str, expression: str, params: Params, context: Ve
 
     def read(names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         needed = [column for column in dict.fromkeys([*names, *used]) if column != name]
-        for batches in grouped(rows.read(needed), _QUERY_BYTES):
+        given = rows.read(needed)
+        # The first batch goes alone, so that whoever waits for rows can begin.
+        for batches in chain(grouped(islice(given, 1), _QUERY_BYTES), grouped(given, _QUERY_BYTES)):
             yield from (batch.select(list(names)) for batch in beside(batches, field, values(batches)))
 
     def values(batches: list[pa.RecordBatch]) -> Iterator[pa.Array]:
