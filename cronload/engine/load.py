@@ -10,10 +10,10 @@ from cronload.core import contracts
 from cronload.core.contracts import Destination, Notes, Rows, VerbContext, Written
 from cronload.core.outcomes import TaskOutcome
 from cronload.engine import cursors
-from cronload.engine.manifest import restore, save
+from cronload.engine.manifest import Made, restore, save
 from cronload.engine.next_cursor import digest, is_same, must_cover, next_cursor
 from cronload.engine.plan import Job, Plan, appends_whole_source
-from cronload.engine.tables import made, no_rows, rows_of, source_key
+from cronload.engine.tables import columns_without_rows, made, no_rows, rows_of, source_key
 from cronload.engine.traits import refuse_scrubbed_key, traits_at_load
 from cronload.pipeline.nodes import Extract, Load
 from cronload.transforms.union import Union
@@ -27,6 +27,9 @@ def load(plan: Plan, job: Job, notes: Notes, outcome: TaskOutcome) -> None:
     tables = {table: found for table in job.upstream() if (found := made(table))}
     reads = {table.node: found for table, found in tables.items() if isinstance(table.node, Extract)}
     complete = not options.backfill and not any(extract.is_incremental() for extract in reads)
+    # An empty result still has columns for a new table or file. A poll that found nothing has nothing to write.
+    if rows is None and (complete or not tables.get(job.inputs[0], Made()).types):
+        rows = columns_without_rows(job.inputs[0])
     columns = rows.schema.names if rows else gone.schema.names if gone else []
     names = assign_names(columns, start.cursor.get("names", {}))
     cursor = next_cursor(plan, node, start, tables, names)

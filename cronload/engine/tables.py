@@ -45,6 +45,15 @@ def rows_of(plan: Plan, job: Job, notes: Notes) -> Rows | None:
     return staged(job.folder / "table")
 
 
+def columns_without_rows(job: Job) -> Rows | None:
+    """The table of a job that gave no rows, if it knows its columns."""
+    if not made(job) or not (job.folder / "table").exists():
+        return None
+    from cronload.columns.stored import staged
+
+    return rows if (rows := staged(job.folder / "table")).schema else None
+
+
 def no_rows() -> Rows:
     from cronload.columns.arrow import NO_ROWS
 

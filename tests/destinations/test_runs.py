@@ -86,3 +86,21 @@ def test_rejected_rows_need_no_database(project):
         project.run()
     assert len(from_disk(project.folder / "out/orders_rejects", "jsonl")) == 1
     assert not (project.folder / "warehouse.db").exists()
+
+
+@pytest.mark.parametrize("how", ["run", "scripts"])
+def test_a_result_with_no_rows_keeps_its_columns(project, how):
+    project.write("some.csv", "id,name\n1,a\n")
+    project.write("none.csv", "id,name\n")
+    project.pipeline("""
+        for name, incremental in (("whole", False), ("new", True)):
+            rows = pipeline.extract(name, sources.Files("some.csv", incremental=incremental))
+            rows.filter("id > 1").load(destinations.Database(name, mode="append"))
+        pipeline.extract("some", sources.Files("some.csv")).filter("id > 1").load(destinations.Files("a.parquet"))
+        pipeline.extract("none", sources.Files("none.csv")).load(destinations.Files("b.parquet"))
+    """)
+    result = project.cli("run") if how == "run" else project.stages()
+    assert result.code == 0, result.output
+    assert project.query("select id, name from whole union all select id, name from new") == []
+    for file in ("a.parquet", "b.parquet"):
+        assert duckdb.sql(f"select id, name from '{project.folder / file}'").fetchall() == []
