@@ -56,8 +56,10 @@ def summarised(side: Side) -> Side:
 
     def summary() -> dict:
         files = [str(path) for path in side.folder.rglob("*.parquet") if ".dlt" not in path.parts]
+        if not files:  # dlt writes none for a result with no rows
+            return {}
         result = duckdb.sql(f"select count(*), sum(hash(columns(*)::text)) from read_parquet({files})")
-        return dict(zip(result.columns, result.fetchall()[0], strict=True))
+        return {name: total for name, total in zip(result.columns, result.fetchall()[0], strict=True) if total}
 
     side.before = lambda: [path.unlink() for path in side.folder.rglob("*.parquet")]
     side.loaded = summary
