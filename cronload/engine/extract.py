@@ -4,6 +4,7 @@ import functools
 import math
 import time
 from collections.abc import Callable, Generator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cronload.columns.kinds import parse_kind, widen
@@ -40,7 +41,7 @@ def extract(plan: Plan, job: Job, notes: Notes, progress: Callable[[int], None])
                     made.partial = True
                     break
             elif len(item) or not isinstance(item, list):
-                stager = stager or new_stager(plan, job, notes)
+                stager = stager or new_stager(plan, job, notes, job.folder / "table")
                 stager.add(item)
                 progress(stager.count)
                 if plan.start.options.preview and time.time() > started + PREVIEW_SECONDS:
@@ -81,7 +82,7 @@ def _context(plan: Plan, job: Job, node: Extract, notes: Notes) -> ReadContext:
     return ReadContext(plan.start.run, state_of(plan, job), Http(deadline), notes, folder, saved, save, deadline, peers)
 
 
-def new_stager(plan: Plan, job: Job, notes: Notes) -> "Stager":
+def new_stager(plan: Plan, job: Job, notes: Notes, folder: Path) -> "Stager":
     from cronload.columns.staging import Stager
 
     assert isinstance(job.node, Extract)
@@ -98,7 +99,7 @@ def new_stager(plan: Plan, job: Job, notes: Notes) -> "Stager":
         if route.extract is job.node
     ]
     as_text = set.intersection(*wanted) if wanted else set()
-    stager = Stager(job.folder / "table", notes, known, dict.fromkeys(as_text, "text") | dict(job.node.types))
+    stager = Stager(folder, notes, known, dict.fromkeys(as_text, "text") | dict(job.node.types))
     stager.shredder.whole |= set.intersection(*({*plan.load_start(r).target.json_columns} for r in job.readers))
     return stager
 

@@ -93,7 +93,7 @@ def _apply(plan: Plan, job: Job, notes: Notes) -> Rows | None:
                 verb.on_empty(context)
             save(job.folder / "made", Made())
             return None
-        tables = [rows or _known_columns(plan, table) for rows, table in zip(inputs, job.inputs, strict=True)]
+        tables = [rows or _known_columns(plan, table, job) for rows, table in zip(inputs, job.inputs, strict=True)]
         result = verb.unfiltered(tables, context) if job.unfiltered else verb.apply(tables, context)
     except (Exception, SystemExit) as error:
         cause = explain(error)
@@ -111,6 +111,7 @@ def _apply(plan: Plan, job: Job, notes: Notes) -> Rows | None:
     return None if result.count == 0 else result
 
 
-def _known_columns(plan: Plan, job: Job) -> Rows:
+def _known_columns(plan: Plan, table: Job, reader: Job) -> Rows:
     """A source with no rows tonight still gives a join the columns that it had before."""
-    return new_stager(plan, job, Notes()).finish() if job.kind == "extract" else no_rows()
+    folder = reader.folder / f"known-{table.folder.name}"  # not the source's own, which other jobs may be reading
+    return new_stager(plan, table, Notes(), folder).finish() if table.kind == "extract" else no_rows()
