@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from cronload import destinations
+from cronload.core.contracts import Destination
 from cronload.core.errors import CronloadError
 from cronload.core.outcomes import TaskOutcome
 from cronload.core.settings import seconds, setting
@@ -206,5 +207,6 @@ def _lane(job: Job) -> str | None:
         return job.node.destination.lane()
     if isinstance(job.node, Model):  # in a database that is one file, models take turns with the loads
         with suppress(CronloadError):  # the model's own try will say what is wrong with its URL
-            return str(destinations.Database("models", mode="replace", url=job.node.url).lane())
+            database: Destination = destinations.Database("models", mode="replace", url=job.node.url)
+            return database.lane()
     return None

@@ -121,9 +121,10 @@ class Files(Source):
 
     def _read_group(self, group: small.Group, seen: progress.Seen, context: ReadContext) -> Iterator[Records | Traits]:
         with scratch(context.folder) as new_path:
-            together = group.read(new_path, self, context.notes)
-            yield from together or ()
-            for file in group.files if together is None else ():
+            if (together := group.read(new_path, self, context.notes)) is not None:
+                yield from together
+                return
+            for file in group.files:
                 yield from self._read_file(file, seen, context, new_path)
 
     def _read_file(
