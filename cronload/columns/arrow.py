@@ -14,6 +14,9 @@ CELL = "cell"  # from a text file: a boolean, number, date or time
 STRING = "string"  # from JSON: a date or time
 DIGITS = "digits"  # a JSON number: an integer, decimal or number
 
+BATCH_BYTES = 8 * 2**20
+MAX_CELL_BYTES = 64 * 2**20
+
 Column = tuple[pa.Field, pa.Array]
 NO_ROWS = Rows(pa.schema([]), lambda names: iter(()), 0)
 
@@ -89,3 +92,25 @@ def pieces(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBa
     """Slices of about `size` bytes."""
     for batch in batches:
         yield from slices([batch], rows_within(size, batch))
+
+
+def bounded(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """The batch, in slices if it is far over BATCH_BYTES."""
+    step = rows_within(BATCH_BYTES, batch)
+    return slices([batch], step) if step < len(batch) // 2 else iter([batch])
+
+
+def grouped(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[list[pa.RecordBatch]]:
+    """Batches in lists of about `size` bytes, for work that has a fixed cost each time."""
+    waiting: list[pa.RecordBatch] = []
+    held, before = 0, pa.total_allocated_bytes()
+    for batch in filter(len, batches):
+        waiting.append(batch)
+        held += batch.get_total_buffer_size() + len(batch)
+        # A slice of a batch keeps all of it in memory, which only the allocator knows.
+        if max(held, pa.total_allocated_bytes() - before) >= size:
+            yield waiting
+            waiting = []
+            held, before = 0, pa.total_allocated_bytes()
+    if waiting:
+        yield waiting

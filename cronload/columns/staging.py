@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cronload.columns import kinds, readings
-from cronload.columns.arrow import CELL, Column, batch_of, rows_within, tag_of
+from cronload.columns.arrow import BATCH_BYTES, CELL, MAX_CELL_BYTES, Column, batch_of, bounded, kind_of, tag_of
 from cronload.columns.convert import measure
 from cronload.columns.kinds import Kind, parse_kind, widen
 from cronload.columns.names import NESTED, lookup, shown
@@ -18,12 +18,10 @@ from cronload.columns.proof import Evidence
 from cronload.columns.readings import Spelling
 from cronload.columns.records import Shredder, check_width
 from cronload.columns.standard import standardize
-from cronload.columns.stored import Parts, Typing, read, staged
-from cronload.core.contracts import Described, Notes, Records, Rows
+from cronload.columns.stored import Parts, Typing, read, read_part, staged
+from cronload.core.contracts import Described, Notes, ParquetCopy, Records, Rows
 from cronload.core.errors import CronloadError
 
-BATCH_BYTES = 8 * 2**20
-MAX_CELL_BYTES = 64 * 2**20
 _WIDE_COLUMNS, _WIDE_ROWS = 20, 1000  # a batch with more of both is proved on two threads
 
 
@@ -63,14 +61,17 @@ class Stager:
                 self._shred()
             return
         self._flush()
+        if isinstance(records, ParquetCopy):
+            for field in records.schema:
+                self._evidence_of(field.name).typed.add(kind_of(field))
+            self._parts.take(records)
+            return
         batches = records.to_batches() if isinstance(records, pa.Table) else [records]
         for batch in batches or [pa.RecordBatch.from_pylist([], records.schema)]:
             cells = any(tag_of(field) == CELL for field in batch.schema)
             spelling = Spelling.of(batch) if cells else Spelling()
-            step = rows_within(BATCH_BYTES, batch)
-            step = step if step < len(batch) // 2 else max(len(batch), 1)
-            for start in range(0, max(len(batch), 1), step):
-                self._write(standardize(batch.slice(start, step)), spelling)
+            for piece in bounded(batch):
+                self._write(standardize(piece), spelling)
 
     def _shred(self) -> None:
         """Dicts become Arrow a few at a time, while they are still in the processor's cache, and are then joined."""
@@ -100,14 +101,18 @@ class Stager:
         self._shred()
         self._write_shredded()
 
+    def _evidence_of(self, name: str) -> Evidence:
+        if name not in self.evidence:
+            self.evidence[name] = Evidence()
+            check_width(len(self.evidence))
+        return self.evidence[name]
+
     def _write(self, batch: pa.RecordBatch, spelling: Spelling) -> None:
         columns = list(zip(batch.schema, batch.columns, strict=True))
         for field, array in columns:
             if array.nbytes > MAX_CELL_BYTES and pc.max(pc.binary_length(array)).as_py() > MAX_CELL_BYTES:
                 raise CronloadError(f"Column {shown(field.name)} has a value of over {MAX_CELL_BYTES // 2**20} MB.")
-            if field.name not in self.evidence:
-                self.evidence[field.name] = Evidence()
-                check_width(len(self.evidence))
+            self._evidence_of(field.name)
 
         def prove(some: list[Column]) -> list[Column]:
             return [self.evidence[field.name].see(field, array, spelling) for field, array in some]
@@ -125,6 +130,7 @@ class Stager:
         """End the read. With `count`, only that many rows are kept."""
         self._flush()
         self._parts.close()
+        self._measure_copies()
         self.count = self.count if count is None else count
         names = [*self.evidence, *(name for name in self.known if name not in self.evidence)]
         parents = {name[:at] for name in names for at in range(len(name)) if name.startswith(NESTED, at)}
@@ -138,6 +144,18 @@ class Stager:
                 columns[name] = self._confirm(name, column)
         self._parts.index(self.count, columns)
         return staged(self.folder)
+
+    def _measure_copies(self) -> None:
+        """The size of a Parquet copy's numbers matters only where they must share a type with others."""
+        mixed = {
+            name
+            for name, seen in self.evidence.items()
+            if seen.fitting or len({*map(str, seen.typed), self.known.get(name, "null")} - {"null"}) > 1
+        }
+        for part, origin in enumerate(self._parts.origins):
+            for batch in read_part(self.folder, part, origin, mixed) if mixed and origin is not None else ():
+                for field, array in zip(batch.schema, batch.columns, strict=True):
+                    self.evidence[field.name].see(field, array, Spelling())
 
     def _decide(self, name: str, declared: Kind | None, settled: set[str]) -> Typing:
         evidence = self.evidence.get(name, Evidence())
@@ -160,7 +178,7 @@ class Stager:
         """Settle what takes a second look at the values, so that a misfit fails the read and not a load."""
 
         def values(kind: str) -> Iterator[pa.Array]:
-            batches = read(self.folder, self._parts.count, self.count, {name: replace(column, kind=kind)})
+            batches = read(self.folder, self._parts.origins, self.count, {name: replace(column, kind=kind)})
             return (batch[0] for batch in batches)
 
         if column.kind == "decimal":

@@ -1,7 +1,8 @@
-"""A staged table's folder: Arrow files of values as they came, and an index that gives them their types."""
+"""A staged table's folder: files of values as they came, and an index that gives them their types."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import shutil
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,12 +11,14 @@ from typing import Any
 import pyarrow as pa
 
 from cronload.columns import kinds, readings
-from cronload.columns.arrow import CELL, DIGITS, STRING, batch_of, field_of, kind_of, tag_of, type_of
+from cronload.columns.arrow import CELL, DIGITS, STRING, batch_of, bounded, field_of, kind_of, tag_of, type_of
 from cronload.columns.convert import as_json, convert
 from cronload.columns.kinds import parse_kind
 from cronload.columns.proof import tidy
 from cronload.columns.readings import Reading, Spelling
-from cronload.core.contracts import Rows
+from cronload.columns.standard import standardize
+from cronload.core.contracts import ParquetCopy, Rows
+from cronload.core.errors import about
 
 _INDEX = "table.json"
 
@@ -33,28 +36,39 @@ class Typing:
         return None if self.reading is None else readings.for_cells(Spelling(*self.spelling))[self.reading]
 
 
+def part_path(folder: Path, number: int) -> Path:
+    return folder / f"{number}.part"
+
+
 class Parts:
     """Writes batches, and starts a new file whenever their schema changes."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.count = folder, 0
+        self.folder = folder
+        self.origins: list[str | None] = []  # for each part: the label of a Parquet copy, or None for an Arrow file
         self._open = ExitStack()
         self._schema: pa.Schema | None = None
 
     def write(self, batch: pa.RecordBatch) -> None:
         if self._schema is None or not batch.schema.equals(self._schema, check_metadata=True):
             self.close()
-            file = self._open.enter_context(pa.OSFile(str(self.folder / f"{self.count}.arrow"), "wb"))
+            file = self._open.enter_context(pa.OSFile(str(part_path(self.folder, len(self.origins))), "wb"))
             self._writer, self._schema = self._open.enter_context(pa.ipc.new_file(file, batch.schema)), batch.schema
-            self.count += 1
+            self.origins.append(None)
         self._writer.write_batch(batch)
+
+    def take(self, copy: ParquetCopy) -> None:
+        self.close()
+        shutil.move(copy.path, part_path(self.folder, len(self.origins)))
+        self.origins.append(copy.label)
 
     def close(self) -> None:
         self._open.close()
+        self._schema = None
 
     def index(self, rows: int, columns: Mapping[str, Typing]) -> None:
-        index = {"count": rows, "parts": self.count, "columns": {name: asdict(c) for name, c in columns.items()}}
+        index = {"count": rows, "parts": self.origins, "columns": {name: asdict(c) for name, c in columns.items()}}
         (self.folder / _INDEX).write_text(json.dumps(index))
 
 
@@ -69,7 +83,7 @@ def keep(rows: Rows, folder: Path) -> int:
     return count
 
 
-def _index(folder: Path) -> tuple[int, int, dict[str, Typing]]:
+def _index(folder: Path) -> tuple[list[str | None], int, dict[str, Typing]]:
     index = json.loads((folder / _INDEX).read_text())
     return index["parts"], index["count"], {name: Typing(**column) for name, column in index["columns"].items()}
 
@@ -90,21 +104,35 @@ def column_types(folder: Path) -> dict[str, str]:
     return types
 
 
-def read(folder: Path, parts: int, count: int, columns: Mapping[str, Typing]) -> Iterator[pa.RecordBatch]:
+def read(
+    folder: Path, origins: Sequence[str | None], count: int, columns: Mapping[str, Typing]
+) -> Iterator[pa.RecordBatch]:
     """The first `count` rows. Other columns are not read from the disk."""
     done = 0
     wanted = [(field_of(name, parse_kind(column.kind)), column) for name, column in columns.items()]
-    for part in range(parts):
-        # Not memory-mapped: mapped pages would count against the process for as long as the file is open.
-        with pa.OSFile(str(folder / f"{part}.arrow")) as file:
-            names = pa.ipc.open_file(file).schema.names
-            places = [place for place, name in enumerate(names) if name in columns] or [0]  # an empty list means all
-            options = pa.ipc.IpcReadOptions(included_fields=places if len(places) < len(names) else None)
-            reader = pa.ipc.open_file(file, options=options)
-            for batch in map(reader.get_batch, range(reader.num_record_batches)):
-                if len(batch := batch.slice(0, count - done)):
-                    yield batch_of([(f, _typed(batch, f, column, done + 1)) for f, column in wanted], len(batch))
-                    done += len(batch)
+    for part, origin in enumerate(origins):
+        for batch in read_part(folder, part, origin, columns):
+            if len(batch := batch.slice(0, count - done)):
+                yield batch_of([(f, _typed(batch, f, column, done + 1)) for f, column in wanted], len(batch))
+                done += len(batch)
+
+
+def read_part(folder: Path, number: int, origin: str | None, names: Container[str]) -> Iterator[pa.RecordBatch]:
+    path = part_path(folder, number)
+    if origin is not None:
+        from cronload.columns import parquet
+
+        with about(origin), parquet.opened(path) as file:
+            for batch in parquet.batches(file, [name for name in file.schema_arrow.names if name in names]):
+                yield from map(standardize, bounded(batch))
+        return
+    # Not memory-mapped: mapped pages would count against the process for as long as the file is open.
+    with pa.OSFile(str(path)) as file:
+        reader = pa.ipc.open_file(file)
+        places = [place for place, name in enumerate(reader.schema.names) if name in names] or [0]  # none means all
+        if len(places) < len(reader.schema):
+            reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=places))
+        yield from map(reader.get_batch, range(reader.num_record_batches))
 
 
 def _typed(batch: pa.RecordBatch, field: pa.Field, column: Typing, first_row: int) -> pa.Array:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from cronload.core.http import Http
 
 Json: TypeAlias = Any
-Records: TypeAlias = "pa.RecordBatch | pa.Table | list[dict[str, Any]]"
+Records: TypeAlias = "pa.RecordBatch | pa.Table | list[dict[str, Any]] | ParquetCopy"
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,19 @@ class Described(list[dict[str, Any]]):
     def __init__(self, rows: list[dict[str, Any]], types: Mapping[str, str]) -> None:
         super().__init__(rows)
         self.types = types
+
+
+@dataclass(frozen=True)
+class ParquetCopy:
+    """Rows in a Parquet file that the engine may keep. `schema` is that of its standardized batches."""
+
+    path: Path
+    label: str  # of the file that it is a copy of, for errors
+    schema: pa.Schema
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ def digest(job: Job, cursor: dict[str, Any]) -> str:
     """Of the rows that were read, and the verbs that they go through."""
     checksum = 0
     for table in (table for table in job.upstream() if not table.inputs):
-        for path in sorted(table.folder.glob("table/*.arrow")):
+        for path in sorted(table.folder.glob("table/*.part")):
             with path.open("rb") as file:
                 while chunk := file.read(2**20):
                     checksum = zlib.crc32(chunk, checksum)

@@ -81,22 +81,6 @@ def values_of(rows: Rows, column: str) -> Iterator[pa.Array]:
     return (batch[0] for batch in rows.read([column]))
 
 
-def grouped(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[list[pa.RecordBatch]]:
-    """Batches in lists of about `size` bytes, for work that has a fixed cost each time."""
-    waiting: list[pa.RecordBatch] = []
-    held, before = 0, pa.total_allocated_bytes()
-    for batch in filter(len, batches):
-        waiting.append(batch)
-        held += batch.get_total_buffer_size() + len(batch)
-        # A slice of a batch keeps all of it in memory, which only the allocator knows.
-        if max(held, pa.total_allocated_bytes() - before) >= size:
-            yield waiting
-            waiting = []
-            held, before = 0, pa.total_allocated_bytes()
-    if waiting:
-        yield waiting
-
-
 def beside(batches: Iterable[pa.RecordBatch], field: pa.Field, values: Iterator[pa.Array]) -> Iterator[pa.RecordBatch]:
     """Each batch with one more column, whose values come in the same order but in pieces of other lengths."""
     held = pa.nulls(0, field.type)

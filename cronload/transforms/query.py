@@ -9,11 +9,10 @@ from typing import Any
 import pyarrow as pa
 from duckdb._sources import ArrowScanSource
 
-from cronload.columns.arrow import batch_of, field_of, kind_of
+from cronload.columns.arrow import batch_of, field_of, grouped, kind_of
 from cronload.core.contracts import Rows, VerbContext
 from cronload.core.threads import noting, raising_first
 from cronload.transforms import duck
-from cronload.transforms.lazy import grouped
 
 _numbers = itertools.count()
 _BATCH_ROWS = 4096  # few, since rows may be wide; narrow ones are joined afterwards

@@ -12,13 +12,13 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from cronload.columns import kinds
-from cronload.columns.arrow import field_of, kind_of, tag_of
+from cronload.columns.arrow import field_of, grouped, kind_of, tag_of
 from cronload.columns.names import find, shown
 from cronload.core.contracts import Rows, Run, VerbContext
 from cronload.core.errors import CronloadError
 from cronload.core.secrets import Secret
 from cronload.transforms import duck, sqltext, sqltypes, syntax
-from cronload.transforms.lazy import beside, grouped, where
+from cronload.transforms.lazy import beside, where
 from cronload.transforms.query import Plan, Query, describe, plan_of, query, run, unique
 from cronload.transforms.sqltext import quoted
 

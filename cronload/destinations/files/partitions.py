@@ -1,14 +1,14 @@
 """Splitting rows into Hive-style partitions, with bounded memory and one open file."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cronload.columns.arrow import kind_of
+from cronload.columns.arrow import grouped, kind_of
 from cronload.core.contracts import Rows
 from cronload.core.errors import CronloadError
 from cronload.destinations.spelling import plain_text
@@ -27,7 +27,7 @@ def split(rows: Rows, by: Sequence[str], spill: Path) -> Iterator[tuple[str, Ite
     places: dict[str, list[int]] = defaultdict(list)
     with spill.open("wb") as file, pa.ipc.new_file(file, schema) as writer:
         written = 0
-        for batch in _gathered(rows):
+        for batch in map(pa.concat_batches, grouped(rows, SORT_BYTES)):
             folders = pc.binary_join_element_wise(*(_folders(batch, name) for name in by), "").dictionary_encode()
             batch = batch.select(schema.names).take(pc.sort_indices(folders.indices))
             start = 0
@@ -44,17 +44,6 @@ def split(rows: Rows, by: Sequence[str], spill: Path) -> Iterator[tuple[str, Ite
         reader = pa.ipc.open_file(file)
         for folder in sorted(places):
             yield folder, map(reader.get_batch, places[folder])
-
-
-def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    held, size = [], 0
-    for batch in batches:
-        held.append(batch)
-        if (size := size + batch.nbytes) >= SORT_BYTES:
-            yield pa.concat_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.concat_batches(held)
 
 
 def _folders(batch: pa.RecordBatch, column: str) -> pa.Array:

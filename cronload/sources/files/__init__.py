@@ -6,7 +6,7 @@ import codecs
 import hashlib
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from cronload.core.settings import several
 from cronload.core.threads import ahead
 from cronload.sources.files import lake, places, progress, small
 from cronload.sources.files.batches import Batcher
-from cronload.sources.files.unpacking import FORMATS, NewPath, scratch, unpack
+from cronload.sources.files.unpacking import FORMATS, Content, NewPath, scratch, unpack
 
 _CHECKPOINT_SECONDS = 1
 
@@ -138,7 +138,7 @@ class Files(Source):
         with about(file.label):
             if not self.incremental:
                 for content in unpack(path, file.name, self, new_path):
-                    yield from content.rows(self, context.notes)
+                    yield from self._all_rows(content, file, context)
                 return
             with path.open("rb") as raw:
                 now = progress.Entry(etag, hashlib.file_digest(raw, "sha256").hexdigest()[:32], dict(before.parts))
@@ -146,3 +146,12 @@ class Files(Source):
                 for content in unpack(path, file.name, self, new_path):
                     yield from progress.new_rows(content, now, self, context.notes)
             seen.put(file.name, now)
+
+    def _all_rows(self, content: Content, file: places.File, context: ReadContext) -> Iterable[Records]:
+        # Partition columns are added to batches, and the usual way says that a spelling is of no use here.
+        if content.format == "parquet" and not (lake.partition(file.name) or self._spelling):
+            from cronload.sources.files.parquet import copy_of
+
+            if copy := copy_of(content, file.label, context.folder):
+                return [copy]
+        return content.rows(self, context.notes)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cronload.core.contracts import Notes, Records
+from cronload.core.contracts import Notes, ParquetCopy, Records
 
 _ENOUGH_BYTES = 2**20
 
@@ -18,7 +18,7 @@ class Batcher:
     def add(self, rows: Records, partition: Mapping[str, object]) -> Iterator[Records]:
         if partition:
             rows = _with_columns(rows, partition)
-        if isinstance(rows, list):
+        if isinstance(rows, list | ParquetCopy):
             yield from self.flush()
             yield rows
             return

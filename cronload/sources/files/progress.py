@@ -56,6 +56,7 @@ def new_rows(content: Content, entry: Entry, options: Files, notes: Notes) -> It
         notes.count("files read again in full, because rows that were already loaded changed")
         yield replace(options.traits(), rereads=True)
         skip = 0
+    rows: Any
     for rows in content.rows(options, notes):
         if not skip or count + len(rows) > skip:
             yield rows[max(0, skip - count) :]
