@@ -2,23 +2,40 @@
 
 from __future__ import annotations
 
-import csv
 import fnmatch
 import functools
 import re
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from cronload.columns import kinds
+from cronload.columns.arrow import type_of
+from cronload.columns.convert import as_text, contains, each
 from cronload.core.errors import CronloadError, require, suggest
 
 if TYPE_CHECKING:
     from cronload.sources.files import Files
 
 MAX_CELLS = 30_000_000
+_BLOCK_CELLS = 50_000
+_KINDS = {
+    str: kinds.TEXT,
+    float: kinds.FLOAT,
+    int: kinds.INTEGER,
+    bool: kinds.BOOLEAN,
+    date: kinds.DATE,
+    time: kinds.TIME,
+    datetime: kinds.TIMESTAMP,
+}
 _DECLARED_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
 _FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>/]*><[^/]')
 _FAR = re.compile(rb'c r="[A-Z](?:[A-Z]|\d{7})')  # past column Z, or row 999,999
@@ -36,15 +53,16 @@ def as_csv(path: Path, out: Path, options: Files) -> int:
         raise
     except BaseException:  # a panic in its Rust code is no Exception
         raise CronloadError("It is a workbook that is damaged or locked with a password.") from None
-    spell = _SPELLINGS | {float: _number if options.decimal != "," else lambda n: _number(n).replace(".", ",")}
-    errors: list[object] = []
-    spell[calamine.CellError] = errors.append
-    rows = sheet.iter_rows(preserve_errors=True) if sheet.height else ()
-    with out.open("w", encoding="utf-8", newline="") as text:
-        csv.writer(text).writerows(
-            [cell if type(cell) is str else spell[type(cell)](cell) for cell in row] for row in rows
-        )
-    return len(errors)
+    rows, errors = sheet.iter_rows(preserve_errors=True) if sheet.height else iter(()), 0
+    with out.open("wb") as text:
+        while block := list(islice(rows, max(1, _BLOCK_CELLS // max(1, sheet.width)))):
+            columns = [_spelled(cells, options.decimal) for cells in zip(*block, strict=True)]
+            errors += sum(column.null_count for column in columns)
+            table = pa.table(
+                [pc.if_else(pc.equal(column, ""), None, column) for column in columns], [""] * len(columns)
+            )
+            pyarrow.csv.write_csv(table, text, pyarrow.csv.WriteOptions(include_header=False))
+    return errors
 
 
 def _check_extent(path: Path) -> None:
@@ -93,23 +111,28 @@ def _choose(book: Any, wanted: str | int | None, calamine: Any) -> Any:
     raise CronloadError(f"It has no sheet {wanted!r}.", suggest(str(wanted), names))
 
 
-def _number(number: float) -> str:
-    """The shortest digits that give back the stored number."""
-    text = repr(number or 0.0).removesuffix(".0")
-    return f"{Decimal(text):f}" if "e" in text and 1e-25 < abs(number) < 1e25 else text
+def _spelled(cells: Sequence[Any], decimal: str | None) -> pa.Array:
+    """A column as text, a type at a time. A cell with an error is null."""
+    types, parts = set(map(type, cells)), [pa.nulls(len(cells), pa.string())]
+    for held in types & {*_KINDS, timedelta}:
+        values = cells if len(types) == 1 else [cell if type(cell) is held else None for cell in cells]
+        if held is timedelta:
+            parts.append(each(pa.array(values), _duration))
+        else:
+            array = pa.array(values, type_of(_KINDS[held]))
+            parts.append(_numbers(array, decimal) if held is float else as_text(array, _KINDS[held]))
+    return pc.coalesce(*parts)
+
+
+def _numbers(floats: pa.Array, decimal: str | None) -> pa.Array:
+    """The shortest digits that give back each stored number."""
+    text = pc.add(floats, 0.0).cast(pa.string())  # the sum makes 0 of -0
+    if contains(text, b"e"):
+        text = each(text, lambda number: f"{Decimal(number):f}" if 1e-25 < abs(float(number)) < 1e25 else number)
+    return pc.replace_substring(text, ".", ",") if decimal == "," else text
 
 
 def _duration(span: timedelta) -> str:
     seconds = abs(span) // timedelta(seconds=1)
     fraction = f".{abs(span).microseconds:06}".rstrip("0").rstrip(".")
     return f"{'-' * (span.days < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{fraction}"
-
-
-_SPELLINGS: dict[type, Callable[[Any], str | None]] = {
-    int: str,
-    bool: lambda truth: str(truth).lower(),
-    date: date.isoformat,
-    time: time.isoformat,
-    datetime: datetime.isoformat,
-    timedelta: _duration,
-}
