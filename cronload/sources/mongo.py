@@ -7,7 +7,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -16,6 +16,7 @@ from typing import Any
 from cronload.core.contracts import Checkpoint, Json, Notes, ReadContext, Records, Traits
 from cronload.core.errors import CronloadError, Transient, require
 from cronload.core.secrets import Secret, reveal
+from cronload.core.threads import ahead
 from cronload.sources.cursor import ROWS_PER_SECOND, Cursor, CursorSource, Scan
 from cronload.sources.cursor_values import Value, instant, parse, text_bound
 from cronload.warehouse.address import patience
@@ -76,7 +77,7 @@ class Mongo(CursorSource):
                 in_order = bool(scan.position) or collection.estimated_document_count() > affordable
             order = {"sort": [(self.cursor, 1)], "allow_disk_use": True} if in_order else {}
             wanted = [part for part in (self.filter, scan and _new_documents(bson, scan)) if part]
-            with collection.find_raw_batches({"$and": wanted} if wanted else {}, batch_size=_BATCH, **order) as batches:
+            with closing(ahead(_fetch(collection, {"$and": wanted} if wanted else {}, order), depth=1)) as batches:
                 for batch in batches:
                     documents = _flat(batch) or bson.decode_all(batch, options)
                     found = found or bool(documents)
@@ -106,6 +107,11 @@ class Mongo(CursorSource):
             yield database[self.collection]
         except (pymongo.errors.PyMongoError, require("bson.errors", "pymongo").BSONError, ValueError) as error:
             raise _explain(error, pymongo.errors) from None
+
+
+def _fetch(collection: Any, wanted: Mapping[str, Any], order: Mapping[str, Any]) -> Iterator[bytes]:
+    with collection.find_raw_batches(wanted, batch_size=_BATCH, **order) as batches:
+        yield from batches
 
 
 def _flat(batch: bytes) -> Any:
