@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from cronload.sources.files import Files
 
 _SAMPLE_BYTES = 2**18
-_TOTAL = re.compile(r"(?i)(grand |sub ?)?totals?:?|sum:?")
+_TOTALS = r"(grand |sub ?)?totals?:?|sum:?"
+_TOTAL = re.compile(_TOTALS, re.IGNORECASE)
+_MAY_BE_TOTALS = re.compile(rf'[\r\n]"?({_TOTALS})'.encode(), re.IGNORECASE)
 
 
 def read(content: Content, options: Files, notes: Notes) -> Iterator[pa.RecordBatch]:
@@ -184,9 +186,10 @@ class _Grammar:
 _grammar = functools.lru_cache(_Grammar)
 
 
-def ends_with_a_row(lines: bytes, separator: str) -> bool:
-    """Whether no quote is left open, to swallow what is put after them."""
-    return b'"' not in lines or _grammar(separator, '"', False).end_of_rows(lines) == len(lines)
+def can_be_followed(lines: bytes, separator: str) -> bool:
+    """Whether no quote is left open to swallow later rows, and there is no row of totals to be told of."""
+    closed = b'"' not in lines or _grammar(separator, '"', False).end_of_rows(lines) == len(lines)
+    return closed and not _MAY_BE_TOTALS.search(b"\n" + lines)
 
 
 @functools.lru_cache(maxsize=8)

@@ -22,7 +22,6 @@ _SMALL_BYTES, _JOINED_BYTES = 2**16, 2**20
 _NAME = r'(?:[^\W\d][\w .-]*|"[^\W\d][\w .-]*")'
 # Above rows of its own width, such a line is the header whatever they hold, and its mark is the separator.
 _PLAIN_HEADER = re.compile(rf"\ufeff?{_NAME}([,;\t|]){_NAME}(?:\1{_NAME})*\r?\n")
-_MAY_BE_TOTALS = re.compile(rb'(?i)[\r\n]"?(grand|sub|sum|total)')  # each file's last row is looked at for these
 
 
 @dataclass
@@ -61,13 +60,13 @@ def groups(files: Sequence[File], options: Files) -> Iterator[Group]:
 def _split(file: File) -> tuple[bytes, bytes]:
     """The header and the whole rows of a file that can be joined to others. For any other, nothing."""
     if type(file) is File and file.name.lower().endswith(".csv"):
-        from cronload.sources.files.delimited import ends_with_a_row
+        from cronload.sources.files.delimited import can_be_followed
 
         with suppress(OSError), open(file.address, "rb") as opened:
             header, rows = opened.readline(_SMALL_BYTES), opened.read(_SMALL_BYTES)
-            if len(rows) < _SMALL_BYTES and (mark := _mark(header)) and not _MAY_BE_TOTALS.search(b"\n" + rows):
+            if len(rows) < _SMALL_BYTES and (mark := _mark(header)):
                 rows += b"\n" * (not rows.endswith(b"\n"))
-                if ends_with_a_row(rows, mark):
+                if can_be_followed(rows, mark):
                     return header, rows
     return b"", b""
 

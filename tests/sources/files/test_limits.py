@@ -29,7 +29,7 @@ def test_a_file_that_unpacks_out_of_all_proportion(monkeypatch):
     assert "packed more than 3 times" in refusal(text)
 
 
-@pytest.mark.parametrize("codec", ["null", "deflate", "bzip2", "xz"])
+@pytest.mark.parametrize("codec", ["null", "deflate", "bzip2", "xz", "zstandard"])
 def test_an_avro_block_that_would_fill_the_memory(monkeypatch, codec):
     def file(length):
         schema = {"type": "record", "name": "r", "fields": [{"name": "a", "type": "string"}]}
