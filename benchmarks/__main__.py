@@ -15,7 +15,7 @@ parser = argparse.ArgumentParser(prog="python -m benchmarks", epilog=f"Cases: {'
 parser.add_argument("cases", nargs="*", metavar="CASE", help="all of them by default")
 parser.add_argument("--rows", type=int, help="in place of each case's own number")
 parser.add_argument("--repeats", type=int, default=3, help="timed rounds; with 0, the round that watches memory counts")
-parser.add_argument("--without", nargs="+", default=(), choices=("scripts", "copy", "peers"), help="sides to leave out")
+parser.add_argument("--without", nargs="+", default=(), metavar="SIDE", help="scripts, copy, peers, or a peer's name")
 options = parser.parse_args()
 if unknown := set(options.cases) - set(CASES):
     parser.error(f"no such case: {', '.join(unknown)}")

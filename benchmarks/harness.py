@@ -148,7 +148,7 @@ class Bench:
         """Print each side's median time and peak memory, and its time as a multiple of ours."""
         ways = {way: commands for way, commands in ours.other_ways.items() if way not in self.without}
         sides = [ours, *(replace(ours, name=f"cronload, {way}", commands=commands) for way, commands in ways.items())]
-        sides += others if "peers" not in self.without else ()
+        sides += [side for side in others if not {"peers", side.name} & {*self.without}]
         first, results = [], []
         for side in sides:  # this round also warms every cache
             first.append(side.run(watch_memory=True))

@@ -26,11 +26,21 @@ def _dlt(bench: Bench, path: object, kind: str, *paid: str, summary=orders.SUMMA
     return bench.peer(name, packages, "dlt_files.py", path, kind, *paid, **options)
 
 
+def _floor(bench: Bench, path: object, kind: str, *paid: str, filled=False) -> Side:
+    options = bench.into_postgres(orders.SUMMARY.format("orders"), filled=filled)
+    packages = ["pyarrow", "pgpq", "psycopg2-binary"]
+    return bench.peer("COPY, a floor", packages, "copy_floor.py", path, kind, *paid, **options)
+
+
+def _peers(*job, **options) -> list[Side]:
+    return [_dlt(*job, **options), _floor(*job, **options)]
+
+
 def _orders(bench: Bench, kind: str) -> None:
     count = bench.rows(1_000_000)
     path, title = orders.file(bench, kind, count), f"{count:,} rows of {kind}"
-    bench.race(f"{title}, filter and drop", _ours(bench, path, PAID), _dlt(bench, path, kind, "paid"), target=2)
-    bench.race(f"{title}, whole", _ours(bench, path), _dlt(bench, path, kind), target=2)
+    bench.race(f"{title}, filter and drop", _ours(bench, path, PAID), *_peers(bench, path, kind, "paid"), target=2)
+    bench.race(f"{title}, whole", _ours(bench, path), *_peers(bench, path, kind), target=2)
 
 
 @case
@@ -47,7 +57,7 @@ def jsonl(bench: Bench) -> None:
 def filled_table(bench: Bench) -> None:
     for kind in ("csv", "jsonl"):
         path = orders.file(bench, kind, count := bench.rows(1_000_000))
-        sides = _ours(bench, path, PAID, filled=True, scripts=False), _dlt(bench, path, kind, "paid", filled=True)
+        sides = _ours(bench, path, PAID, filled=True, scripts=False), *_peers(bench, path, kind, "paid", filled=True)
         for side in sides:
             side.run()
         bench.race(f"{count:,} rows of {kind}, filter and drop, replacing a filled table", *sides)
@@ -135,7 +145,7 @@ def _shape(bench: Bench, what: str, count: int, ending: str, make, reader: str =
 @case
 def parquet(bench: Bench) -> None:
     path = orders.parquet(bench, count := bench.rows(1_000_000))
-    bench.race(f"{count:,} rows of Parquet", _ours(bench, path), _dlt(bench, path, "parquet"), target=2)
+    bench.race(f"{count:,} rows of Parquet", _ours(bench, path), *_peers(bench, path, "parquet"), target=2)
 
 
 @case
@@ -150,8 +160,13 @@ def excel(bench: Bench) -> None:
 
 @case
 def file_shapes(bench: Bench) -> None:
-    _shape(bench, "rows of 300 columns", bench.rows(50_000), "csv", _wide)
-    _shape(bench, "rows of long text", bench.rows(20_000), "csv", _long_text)
-    _shape(bench, "rows of deep JSON", bench.rows(200_000), "jsonl", _deep, "nested")
-    _shape(bench, "rows of sparse JSON", bench.rows(200_000), "jsonl", _sparse)
-    _shape(bench, "small files", bench.rows(100_000) // 20, "files", _small_files, "csv")
+    """`--rows` counts orders, and each shape grows in step with it, from 100 rows."""
+
+    def rows(for_a_million: int) -> int:
+        return max(100, bench.rows(1_000_000) * for_a_million // 1_000_000)
+
+    _shape(bench, "rows of 300 columns", rows(50_000), "csv", _wide)
+    _shape(bench, "rows of long text", rows(20_000), "csv", _long_text)
+    _shape(bench, "rows of deep JSON", rows(200_000), "jsonl", _deep, "nested")
+    _shape(bench, "rows of sparse JSON", rows(200_000), "jsonl", _sparse)
+    _shape(bench, "small files", rows(100_000) // 20, "files", _small_files, "csv")

@@ -6,53 +6,21 @@ python dlt_files.py PATTERN FORMAT [paid]
 import glob
 import os
 import sys
-from datetime import datetime, time
 
 import dlt
 import pyarrow as pa
-import pyarrow.compute as pc
+from arrow_files import batches, only_paid
 
 pattern, kind, *paid = sys.argv[1:]
 paths = sorted(glob.glob(pattern))
 
 
-def batches(path):
-    if kind == "csv":
-        import pyarrow.csv
-
-        yield from pyarrow.csv.open_csv(path, pyarrow.csv.ReadOptions(block_size=16 * 2**20))
-    elif kind == "jsonl":
-        import pyarrow.json
-
-        yield from pyarrow.json.open_json(path, pyarrow.json.ReadOptions(block_size=16 * 2**20))
-    elif kind == "parquet":
-        import pyarrow.parquet
-
-        yield from pyarrow.parquet.ParquetFile(path).iter_batches(2**17)
-    elif kind == "avro":
-        from itertools import islice
-
-        import fastavro
-
-        with open(path, "rb") as file:
-            records = fastavro.reader(file)
-            while some := list(islice(records, 50_000)):
-                yield pa.RecordBatch.from_pylist(some)
-    else:
-        from python_calamine import CalamineWorkbook
-
-        names, *cells = CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()
-        *columns, times = map(list, zip(*cells, strict=True))
-        times = [at if type(at) is datetime else datetime.combine(at, time()) for at in times]  # midnight is a date
-        yield pa.record_batch([*columns, times], names=names)
-
-
 def arrow():
     if len(paths) > 1:  # one table of all the small files, since each item has a fixed cost
-        yield pa.Table.from_batches([batch for path in paths for batch in batches(path)]).combine_chunks()
+        yield pa.Table.from_batches([batch for path in paths for batch in batches(path, kind)]).combine_chunks()
         return
-    for batch in batches(paths[0]):
-        yield batch.filter(pc.equal(batch["status"], "paid")).drop_columns("email") if paid else batch
+    for batch in batches(paths[0], kind):
+        yield only_paid(batch) if paid else batch
 
 
 def nested():
