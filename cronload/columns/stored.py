@@ -54,7 +54,11 @@ class Parts:
         if self._schema is None or not batch.schema.equals(self._schema, check_metadata=True):
             self.close()
             file = self._open.enter_context(pa.OSFile(str(part_path(self.folder, len(self.origins))), "wb"))
-            self._writer, self._schema = self._open.enter_context(pa.ipc.new_file(file, batch.schema)), batch.schema
+            # A null takes as much room as a value. Other rows are written sooner than they are compressed.
+            sparse = 2 * sum(column.null_count for column in batch.columns) > len(batch) * batch.num_columns
+            options = pa.ipc.IpcWriteOptions(compression="lz4" if sparse else None, use_threads=False)
+            self._writer = self._open.enter_context(pa.ipc.new_file(file, batch.schema, options=options))
+            self._schema = batch.schema
             self.origins.append(None)
         self._writer.write_batch(batch)
 

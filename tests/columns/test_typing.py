@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from cronload.columns.arrow import CELL, kind_of, tagged
 from cronload.columns.proof import Evidence
 from cronload.columns.readings import Spelling
-from cronload.columns.staging import Stager
+from cronload.columns.staging import Stager, stage
 from cronload.columns.stored import column_types
 from cronload.core import exact_json
 from cronload.core.contracts import Notes
@@ -291,3 +291,10 @@ def test_cells_are_staged_as_integers_only_if_those_give_back_the_same_text(cell
     assert staged.cast(pa.string()).to_pylist() == cells
     written = [cell for cell in cells if cell]
     assert (field.type == pa.int64()) == (bool(written) and all(re.fullmatch(r"0|-?[1-9]\d*", c) for c in written))
+
+
+def test_sparse_rows_take_little_room_on_the_disk(tmp_path):
+    records = [{f"f{number % 100}": number} for number in range(5000)]
+    rows = stage([records], tmp_path, Notes())
+    assert [{name: v for name, v in row.items() if v is not None} for row in dicts(rows)] == records
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 5000 * 100 * 8 // 4
