@@ -1,4 +1,4 @@
-"""The one place that opens DuckDB, and that rebuilds its errors."""
+"""The one place where verbs open DuckDB, and that rebuilds its errors."""
 
 import os
 import re

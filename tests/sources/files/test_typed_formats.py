@@ -127,3 +127,8 @@ def test_avro_decimals_of_any_sign_and_size():
     held = ["null", {"type": "bytes", "logicalType": "decimal", "precision": 38, "scale": 2}]
     content = avro({"price": held}, [{"price": price} for price in [*prices, None]])
     assert read(content, "t.avro").column("price") == [*prices, None]
+
+
+def test_a_table_that_starts_away_from_the_corner_of_its_sheet():
+    rows = [[], [], [None, None, "id", "size"], [None, None, 1, 1e-7], [None, None, 2, -0.0], [None, None, 3, 2e16]]
+    assert read(workbook(s=rows), "t.xlsx").column("size") == [Decimal("0.0000001"), 0, 2 * 10**16]
