@@ -19,6 +19,7 @@ from cronload.columns.readings import Reading, Spelling
 from cronload.columns.standard import standardize
 from cronload.core.contracts import ParquetCopy, Rows
 from cronload.core.errors import about
+from cronload.core.threads import ahead
 
 _INDEX = "table.json"
 
@@ -124,11 +125,7 @@ def read(
 def read_part(folder: Path, number: int, origin: str | None, names: Container[str]) -> Iterator[pa.RecordBatch]:
     path = part_path(folder, number)
     if origin is not None:
-        from cronload.columns import parquet
-
-        with about(origin), parquet.opened(path) as file:
-            for batch in parquet.batches(file, [name for name in file.schema_arrow.names if name in names]):
-                yield from map(standardize, bounded(batch))
+        yield from ahead(_read_copy(path, origin, names), depth=1)
         return
     # Not memory-mapped: mapped pages would count against the process for as long as the file is open.
     with pa.OSFile(str(path)) as file:
@@ -137,6 +134,14 @@ def read_part(folder: Path, number: int, origin: str | None, names: Container[st
         if len(places) < len(reader.schema):
             reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=places))
         yield from map(reader.get_batch, range(reader.num_record_batches))
+
+
+def _read_copy(path: Path, origin: str, names: Container[str]) -> Iterator[pa.RecordBatch]:
+    from cronload.columns import parquet
+
+    with about(origin), parquet.opened(path) as file:
+        for batch in parquet.batches(file, [name for name in file.schema_arrow.names if name in names]):
+            yield from map(standardize, bounded(batch))
 
 
 def _typed(batch: pa.RecordBatch, field: pa.Field, column: Typing, first_row: int) -> pa.Array:
