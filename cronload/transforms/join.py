@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from cronload.columns import kinds
@@ -14,6 +14,8 @@ from cronload.transforms.shaping import check_names
 
 if TYPE_CHECKING:
     from cronload.transforms.lazy import Column
+
+_MANY_ROWS = 500_000  # a table with fewer is held without spilling
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Join(Verb):
         right, right_keys = _keyed(inputs[1], list(self.on.values()))
         types = [common_kind([(left, one), (right, other)]) for one, other in zip(left_keys, right_keys, strict=True)]
         (ours, our_keys), (theirs, their_keys) = _widened(left, left_keys, types), _widened(right, right_keys, types)
+        if self.keeps_left_rows:
+            theirs = _within_reach(theirs, their_keys[0], ours, our_keys[0])
 
         columns = {field.name: (field, f"l.c{place}") for place, field in enumerate(left.schema)}
         for name, kind, one, other in zip(left_keys, types, our_keys, their_keys, strict=True):
@@ -93,3 +97,20 @@ def _widened(rows: Rows, keys: list[str], types: list[kinds.Kind]) -> tuple[Rows
             places.append(len(columns) + len(more))
             more.append(retype.comparable(columns[name], kind).called(query.unique("key")))
     return lazy.reshape(rows, [*columns.values(), *more]) if more else rows, places
+
+
+def _within_reach(right: Rows, right_key: int, left: Rows, left_key: int) -> Rows:
+    """The right rows whose key is in the range of the left keys. DuckDB cannot see that range, and would spill all."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from cronload.transforms import lazy
+
+    key = right.schema.field(right_key)
+    if min(left.count or 0, right.count or 0) < _MANY_ROWS or key.type != pa.int64():
+        return right
+    ends = [pc.min_max(keys).values() for keys in lazy.values_of(left, left.schema.names[left_key])]
+    low, high = pc.min_max(pa.array([end for pair in ends for end in pair], key.type)).values()
+    kept = lazy.where(right, key.name, lambda keys: pc.and_(pc.greater_equal(keys, low), pc.less_equal(keys, high)))
+    count = lazy.count_of(kept)
+    return right if count == right.count else replace(kept, count=count)

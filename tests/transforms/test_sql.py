@@ -1,14 +1,17 @@
 import uuid
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from unittest import mock
 
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cronload.columns.arrow import rows_of
 from cronload.core.contracts import Rows
 from cronload.core.errors import CronloadError
-from cronload.transforms import duck
+from cronload.transforms import duck, join
 from tests.support.parts import rows
 from tests.transforms.table import Table, a_context, declared, table, typed
 
@@ -296,6 +299,20 @@ def test_join(how, expected):
     assert list(joined.kinds()) == ["id", "v", "V_right"][: len(expected[0])]
     assert sorted((tuple(row.values()) for row in joined.dicts()), key=repr) == expected
     assert declared.join(declared, "id", how=how).keeps_left_rows == (how not in ("right", "full"))
+
+
+KEYS = st.lists(st.none() | st.integers(-3, 3) | st.sampled_from([-(2**63), 2**63 - 1]), min_size=1, max_size=6)
+
+
+@given(KEYS, KEYS, st.sampled_from(["inner", "left", "right", "full", "semi", "anti"]))
+def test_a_large_join_leaves_out_only_rows_that_cannot_match(ours, theirs, how):
+    def joined():
+        left, right = (typed(id=("integer", keys), n=("integer", range(len(keys)))) for keys in (ours, theirs))
+        return sorted(map(repr, left.join(right, "id", how=how).dicts()))
+
+    whole = joined()
+    with mock.patch.object(join, "_MANY_ROWS", 1):
+        assert joined() == whole
 
 
 def test_join_keys_never_match_by_rounding():
