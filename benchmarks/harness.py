@@ -89,6 +89,9 @@ class Bench:
     def rows(self, count: int) -> int:
         return self.size or count
 
+    def wants(self, peer: str) -> bool:
+        return not {"peers", peer} & {*self.without}
+
     @property
     def postgres(self):
         """A server with default settings, fsync included."""
@@ -148,7 +151,7 @@ class Bench:
         """Print each side's median time and peak memory, and its time as a multiple of ours."""
         ways = {way: commands for way, commands in ours.other_ways.items() if way not in self.without}
         sides = [ours, *(replace(ours, name=f"cronload, {way}", commands=commands) for way, commands in ways.items())]
-        sides += [side for side in others if not {"peers", side.name} & {*self.without}]
+        sides += [side for side in others if self.wants(side.name)]
         first, results = [], []
         for side in sides:  # this round also warms every cache
             first.append(side.run(watch_memory=True))

@@ -54,7 +54,7 @@ def merge(bench: Bench) -> None:
         return bench.ours(pipeline(path, 'mode="merge", key="id"'), copy=copy, env={"DATABASE_URL": url})
 
     ours = filled(cronload)
-    peers = (filled(dlt(how)) for how in ("upsert", "delete-insert"))
+    peers = (filled(dlt(how)) for how in ("upsert", "delete-insert") if bench.wants(f"dlt, {how}"))
     bench.race(f"{count:,} rows merged into PostgreSQL, 10% changed", ours, *peers, target=2)
 
 
